@@ -1,0 +1,189 @@
+"""Coordinate ascent for BPCCA and GSPCCA (supplements B and C)."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from pcca.inference import gaps, reparam, updates
+from pcca.inference.bound import bound, residual_scatter
+from pcca.inference.compress import Compressed
+from pcca.inference.factors import Gamma, Latent, Loadings, NoiseKind, Statistics, View
+from pcca.inference.iterate import Ascent, Stopping, ascend, best, collect
+from pcca.inference.params import Params, ViewParams
+from pcca.inference.problem import Problem, pose
+from pcca.inference.start import starts
+from pcca.models.priors import Hyper
+
+
+class Scheme(NamedTuple):
+    """Which steps an iteration takes. `by_row` is the paper's q(W) for full noise."""
+
+    shift: bool = True
+    rotate: bool = True
+    by_row: bool = False
+
+
+class Settings(NamedTuple):
+    """`tolerance` is in nats for each cell of the views, or a share of the bound if `relative`."""
+
+    starts: int = 3
+    random_starts: bool = False
+    tolerance: float = 1e-6
+    relative: bool = False
+    max_iterations: int = 5000
+    scheme: Scheme = Scheme()
+
+
+class State(NamedTuple):
+    views: tuple[View, ...]
+    stats: Statistics
+
+    def params(self, p: int) -> Params:
+        """W at its mean, and the noise at the inverse of its mean precision."""
+        views = self.views
+        return tuple(ViewParams.from_weights(v.loadings.mean, v.noise.estimate(), p) for v in views)
+
+    def active(self, p: int) -> np.ndarray:
+        """Which latent columns some view uses: there, most of <w'w> comes from the mean."""
+        shares = []
+        for w, _, _ in self.views:
+            spread = w.basis**2 @ w.variance.mean(axis=0) * len(w.mean)
+            shares.append(np.sum(w.mean**2, axis=0) / spread)
+        return np.max(shares, axis=0)[p:] > 0.5
+
+
+def init(problem: Problem, z: Array) -> State:
+    """From a guess at Z: broad priors on W, and noise at a tenth of each view's variance."""
+    stats = updates.statistics(problem, z, 1e-3 * jnp.eye(z.shape[1]))
+    views = []
+    for m, (yu, yy) in enumerate(zip(stats.yu, stats.yy, strict=True)):
+        n, width, columns = problem.n, problem.widths[m], len(stats.uu)
+        variance = (jnp.trace(yy) if problem.kind == "full" else yy.sum()) / (n * width)
+        noise = updates.noise(problem.hyper[m], n, width, yy / 10, problem.kind)
+        mean = jnp.linalg.solve(stats.uu + 1e-6 * jnp.diag(jnp.diag(stats.uu)), yu.T).T
+        loadings = Loadings(mean, jnp.eye(columns), jnp.ones((len(yy), columns)))
+        ard = Gamma(jnp.ones(()), jnp.full(columns, variance))
+        views.append(View(loadings, ard, noise))
+    return State(tuple(views), stats)
+
+
+def expectations(problem: Problem, views: tuple[View, ...]) -> tuple[list, list, Array]:
+    """Each view's <W> and <Psi^-1>, and G = sum_m <W' Psi^-1 W>."""
+    precisions = [view.noise.precision() for view in views]
+    grams = [v.loadings.gram(problem.widths[m], precisions[m]) for m, v in enumerate(views)]
+    return [view.loadings.mean for view in views], precisions, sum(grams[1:], grams[0])
+
+
+def latent(problem: Problem, views: tuple[View, ...]) -> Latent:
+    """The best q(z) of a complete row, given the other factors."""
+    return updates.latent(*expectations(problem, views), problem.x.shape[1])
+
+
+def update_latent(problem: Problem, state: State) -> State:
+    if problem.gaps is not None:
+        return state._replace(stats=gaps.expect(problem, *expectations(problem, state.views)))
+    q = latent(problem, state.views)
+    z = q.mean(problem.x, problem.ys)
+    return state._replace(stats=updates.statistics(problem, z, q.covariance))
+
+
+def update_loadings(problem: Problem, state: State, by_row: bool = False) -> State:
+    def update(view: View, yu: Array) -> View:
+        given = (state.stats.uu, yu, view.ard.precision(), view.noise.precision())
+        if by_row and problem.kind == "full":
+            return view._replace(loadings=updates.loadings_by_row(*given, view.loadings.mean))
+        return view._replace(loadings=updates.loadings(*given))
+
+    return state._replace(views=tuple(map(update, state.views, state.stats.yu)))
+
+
+def update_ard(problem: Problem, state: State) -> State:
+    def update(view: View, hyper: Hyper, width: Array) -> View:
+        return view._replace(ard=updates.ard(hyper, width, view.loadings.gram(width)))
+
+    return state._replace(views=tuple(map(update, state.views, problem.hyper, problem.widths)))
+
+
+def update_noise(problem: Problem, state: State) -> State:
+    def update(m: int, view: View) -> View:
+        residual = residual_scatter(problem, state.stats, m, view)
+        hyper, width = problem.hyper[m], problem.widths[m]
+        return view._replace(noise=updates.noise(hyper, problem.n, width, residual, problem.kind))
+
+    return state._replace(views=tuple(update(m, view) for m, view in enumerate(state.views)))
+
+
+def reparametrise(problem: Problem, state: State, shift: bool, rotate: bool) -> State:
+    """The B and R moves. R counts on q(alpha) following it, so that is updated here too."""
+    grams = [v.loadings.gram(d) for v, d in zip(state.views, problem.widths, strict=True)]
+    frame = reparam.identity(state.stats.uu, grams)
+    if shift:
+        alpha = jnp.stack([view.ard.precision() for view in state.views])
+        frame = reparam.shift(frame, alpha, problem.x.shape[1])
+    if rotate:
+        frame = reparam.rotate(frame, problem)
+
+    def move(view: View) -> View:
+        w, t = view.loadings, frame.forward
+        return view._replace(loadings=w._replace(mean=w.mean @ t, basis=t.T @ w.basis))
+
+    moved = State(tuple(map(move, state.views)), frame.carry(state.stats, problem.n))
+    return update_ard(problem, moved)
+
+
+def step(problem: Problem, scheme: Scheme, state: State) -> tuple[State, Array]:
+    """One iteration, and the bound after it."""
+    state = update_loadings(problem, state, scheme.by_row)
+    state = update_noise(problem, state)
+    state = reparametrise(problem, state, scheme.shift, scheme.rotate)
+    state = update_latent(problem, state)
+    return state, bound(problem, *state)
+
+
+@partial(jax.jit, static_argnames=("scheme", "limit"))
+def _climb(problem: Problem, z: Array, stop: Stopping, scheme: Scheme, limit: int) -> tuple:
+    state = init(problem, z)
+    if problem.kind == "full" and not scheme.by_row:
+        state = update_loadings(problem, state)  # gives q(W) the mixing that the loop carries
+    return ascend(partial(step, problem, scheme), state, stop, limit)
+
+
+def run(
+    data: Compressed,
+    kind: NoiseKind,
+    hyper: tuple[Hyper, ...],
+    n_components: int,
+    settings: Settings,
+    seed: int = 0,
+    go_on: Callable[[State], bool] = lambda state: True,
+) -> Ascent:
+    """Climb from each start, and keep the best. Its `state` is a `State` of NumPy arrays.
+
+    `go_on` sees each start's result, and can call off the rest.
+    """
+    cells = data.n * sum(data.widths)
+    tolerance = settings.tolerance
+    stop = Stopping(0.0, tolerance) if settings.relative else Stopping(tolerance * cells)
+    guesses = starts(
+        data,
+        n_components,
+        settings.starts,
+        seed,
+        whiten=kind == "full",
+        random=settings.random_starts,
+    )
+    ascents = []
+    with jax.enable_x64(True):
+        problem = pose(data, kind, hyper)
+        for z in guesses:
+            ascents.append(
+                collect(_climb(problem, z, stop, settings.scheme, settings.max_iterations))
+            )
+            if not go_on(ascents[-1].state):
+                return best(ascents[-1:])
+    return best(ascents)

@@ -1,0 +1,158 @@
+"""Gibbs sampling on compressed rows, for BPCCA and GSPCCA.
+
+The conditionals are the coordinate-ascent updates given draws instead of expectations.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
+
+from pcca.inference import cavi, gaps, reparam, updates
+from pcca.inference.compress import Compressed
+from pcca.inference.factors import Gamma, InverseWishart, NoiseKind, Statistics, times
+from pcca.inference.innovations import Innovations, innovations, with_zero_rows
+from pcca.inference.params import Params, ViewParams, stack
+from pcca.inference.problem import Problem, pose
+from pcca.models.priors import Hyper
+
+_VALUES_A_BATCH = 2_000_000
+
+
+class State(NamedTuple):
+    """Each view's W and Psi (a matrix, a column or one number), and alpha by view and column."""
+
+    weights: tuple[Array, ...]
+    noises: tuple[Array, ...]
+    alpha: Array
+
+
+def _precision(noise: Array) -> Array:
+    return 1 / noise if noise.shape[1] == 1 else jnp.linalg.inv(noise)
+
+
+def _draw_noise(conditional: Gamma | InverseWishart, standard: Array) -> Array:
+    if isinstance(conditional, Gamma):
+        return conditional.rate / standard
+    half = solve_triangular(standard, jnp.linalg.cholesky(conditional.scale).T, trans=1)
+    return half.T @ half
+
+
+def _move(problem: Problem, frame: reparam.Frame, alpha: Array, new: Innovations) -> reparam.Frame:
+    """Exact draws along the directions that leave U W' alone: B, shears of Z, then its scales."""
+    p, k = new.shift.shape
+    frame = reparam.shift(frame, alpha, p, jnp.asarray(new.shift))
+
+    def shear(j: Array, at: reparam.Frame) -> reparam.Frame:
+        others = p + (j + jnp.arange(1, k)) % k
+        return reparam.shear(at, alpha, others, (p + j)[None], jnp.asarray(new.shear)[j])
+
+    frame = lax.fori_loop(0, k, shear, frame) if k > 1 else frame
+    # Scaling w_k by r and alpha_k by 1 / r^2 leaves w_k's prior alone; then 1 / r^2 is Gamma.
+    rates = jnp.stack([h.ard_rate for h in problem.hyper])
+    r = jnp.sqrt((jnp.diag(frame.uu)[p:] / 2 + rates @ alpha[:, p:]) / new.scale)
+    r = jnp.concatenate([jnp.ones(p), r])
+    return frame.then(jnp.diag(r), jnp.diag(1 / r))
+
+
+def _draw_rows(problem: Problem, state: State, precisions: list, normal: Array) -> Statistics:
+    grams = [w.T @ times(lam, w) for w, lam in zip(state.weights, precisions, strict=True)]
+    given = (state.weights, precisions, sum(grams[1:], grams[0]))
+    if problem.gaps is not None:
+        return gaps.draw(problem, *given, normal)
+    q = updates.latent(*given, problem.x.shape[1])
+    z, unseen = jnp.split(normal @ jnp.linalg.cholesky(q.covariance).T, [len(problem.x)])
+    z += q.mean(problem.x, problem.ys)
+    return updates.statistics(problem, z, unseen.T @ unseen / problem.n)
+
+
+def sweep(problem: Problem, fixed: Array, state: State, new: Innovations) -> State:
+    """Draw Z, move along the ridges, then draw alpha, W and the noise.
+
+    Where `fixed` (views, Q) is positive, it is alpha. It must be zero for the latent columns.
+    """
+    precisions = [_precision(noise) for noise in state.noises]
+    stats = _draw_rows(problem, state, precisions, jnp.asarray(new.latent))
+    frame = reparam.identity(stats.uu, [w.T @ w for w in state.weights])
+    frame = _move(problem, frame, jnp.where(fixed > 0, fixed, state.alpha), new)
+    stats = frame.carry(stats, problem.n)
+
+    weights, noises, alphas = [], [], []
+    for m, (hyper, width) in enumerate(zip(problem.hyper, problem.widths, strict=True)):
+        alpha = new.ard[m] / updates.ard(hyper, width, frame.ww[m]).rate
+        alpha = jnp.where(fixed[m] > 0, fixed[m], alpha)
+        w = updates.loadings(stats.uu, stats.yu[m], alpha, precisions[m]).draw(new.weights[m])
+        residual = updates.scatter(stats.uu, stats.yu[m], stats.yy[m], w, problem.kind)
+        conditional = updates.noise(hyper, problem.n, width, residual, problem.kind)
+        weights.append(w)
+        noises.append(_draw_noise(conditional, new.noises[m]))
+        alphas.append(alpha)
+    return State(tuple(weights), tuple(noises), jnp.stack(alphas))
+
+
+@jax.jit
+def _sweeps(problem: Problem, fixed: Array, state: State, new: Innovations) -> tuple[State, State]:
+    return lax.scan(lambda at, one: (sweep(problem, fixed, at, one),) * 2, state, new)
+
+
+def init(fitted: cavi.State, rng: np.random.Generator) -> State:
+    """W drawn from the coordinate-ascent fit, with the other factors at their estimates."""
+    views = fitted.views
+    weights = tuple(v.loadings.draw(rng.standard_normal(v.loadings.mean.shape)) for v in views)
+    alpha = np.stack([v.ard.precision() for v in views])
+    return State(weights, tuple(v.noise.estimate() for v in views), alpha)
+
+
+def run(
+    data: Compressed,
+    kind: NoiseKind,
+    hyper: tuple[Hyper, ...],
+    fitted: cavi.State,
+    *,
+    chains: int,
+    warmup: int,
+    draws: int,
+    thin: int = 1,
+    covariate_precision: np.ndarray | None = None,
+    seed: int = 0,
+    advance: Callable[[int], object] = lambda sweeps: None,
+) -> tuple[Params, np.ndarray]:
+    """Draws of the parameters and of alpha, each with leading axes (chain, draw).
+
+    `covariate_precision` (views, p) puts fixed Gaussian priors on W_x in place of ARD.
+    """
+    p, columns = data.x.shape[1], len(fitted.stats.uu)
+    fixed = np.zeros((len(data.ys), columns))
+    fixed[:, :p] = 0 if covariate_precision is None else covariate_precision
+    size = (sum(data.widths) + len(data.x)) * columns
+    size += sum(d * d for d in data.widths) if kind == "full" else 0
+    size += len(data.x) * sum(data.widths) if data.gaps else 0
+    batch = int(np.clip(_VALUES_A_BATCH // size, 1, 50))
+    kept = warmup + thin * np.arange(1, draws + 1) - 1
+
+    def chain(rng: np.random.Generator) -> tuple[Params, np.ndarray]:
+        state, parts = init(fitted, rng), []
+        for done in range(0, kept[-1] + 1, batch):
+            new = innovations(rng, batch, data, kind, hyper, columns - p)
+            state, path = _sweeps(problem, fixed, state, new)
+            wanted = kept[(done <= kept) & (kept < done + batch)] - done
+            parts.append(jax.tree.map(partial(_take, wanted), path))
+            advance(min(batch, kept[-1] + 1 - done))
+        weights, noises, alpha = jax.tree.map(lambda *a: np.concatenate(a), *parts)
+        return tuple(map(partial(ViewParams.from_weights, p=p), weights, noises)), alpha
+
+    with jax.enable_x64(True):
+        problem = pose(with_zero_rows(data, columns - p), kind, hyper)
+        params, alphas = zip(*map(chain, np.random.default_rng(seed).spawn(chains)), strict=True)
+    if not np.isfinite(alphas).all():
+        raise FloatingPointError("the Gibbs sampler left the range of floating point")
+    return stack(params), np.stack(alphas)
+
+
+def _take(index: np.ndarray, values: Array) -> np.ndarray:
+    return np.asarray(values)[index]

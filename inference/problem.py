@@ -1,0 +1,64 @@
+"""Data and priors, in the form that compiled code takes."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from pcca.inference.compress import Compressed
+from pcca.inference.factors import NoiseKind
+from pcca.models.priors import Hyper
+
+
+class Patterns(NamedTuple):
+    """`compress.Gaps` on the device.
+
+    With full noise, `holes` lists each pattern's missing columns, padded with the view's width.
+    Otherwise it is the mask, as ones and zeros.
+    """
+
+    holes: tuple[Array, ...]
+    pattern: Array
+    counts: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Problem:
+    """Only array shapes and `kind` are compiled in: `n`, the data and the priors are free."""
+
+    x: Array
+    ys: tuple[Array, ...]
+    yy: tuple[Array, ...]
+    n: Array
+    widths: tuple[Array, ...]
+    hyper: tuple[Hyper, ...]
+    gaps: Patterns | None
+    kind: NoiseKind = field(metadata={"static": True})
+
+
+def pose(data: Compressed, kind: NoiseKind, hyper: tuple[Hyper, ...]) -> Problem:
+    """Move a fit's inputs to the device. Call it with float64 enabled."""
+    squares = tuple(_squares(y, kind) for y in data.ys)
+    leaves = (data.x, data.ys, squares, data.n, data.widths, hyper)
+    gaps = None
+    if data.gaps is not None:
+        holes = tuple(_listed(m) if kind == "full" else m.astype(float) for m in data.gaps.missing)
+        gaps = (holes, data.gaps.pattern, data.gaps.counts.astype(float))
+    leaves, gaps = jax.device_put((jax.tree.map(np.float64, leaves), gaps))
+    return Problem(*leaves, gaps and Patterns(*gaps), kind)
+
+
+def _listed(missing: np.ndarray) -> np.ndarray:
+    width = missing.shape[1]
+    most = min(width, 4 * (missing.sum(axis=1).max() // 4 + 1))  # rounded, so that shapes recur
+    return np.sort(np.where(missing, np.arange(width), width), axis=1)[:, :most]
+
+
+def _squares(y: np.ndarray, kind: NoiseKind) -> np.ndarray:
+    if kind == "full":
+        return y.T @ y
+    diagonal = np.einsum("nd,nd->d", y, y)[:, None]
+    return diagonal if kind == "diagonal" else diagonal.sum(keepdims=True)

@@ -1,0 +1,96 @@
+"""The paper's generative models, in NumPyro.
+
+    z ~ N(0, I),    y_m ~ N(W_m [x; z], Psi_m),    W_m = [W_x W_z]
+
+A model is three parts: a prior on W_m, a prior on Psi_m and a likelihood. The means mu_m do
+not appear, because centring the data integrates them out.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from pcca.models.priors import Hyper
+
+Views = Sequence[Array]
+
+
+def ard(view: int, width: int, n_covariates: int, n_components: int, hyper: Hyper) -> Array:
+    """Column k of W is N(0, I / alpha_k), so that a view can switch a column off."""
+    columns = n_covariates + n_components
+    gamma = dist.Gamma(hyper.ard_shape, hyper.ard_rate)
+    alpha = numpyro.sample(f"alpha_{view}", gamma.expand([columns]).to_event(1))
+    normal = dist.Normal(0.0, alpha**-0.5)
+    return numpyro.sample(f"w_{view}", normal.expand([width, columns]).to_event(2))
+
+
+def weak(view: int, width: int, n_covariates: int, n_components: int, hyper: Hyper) -> Array:
+    """Stands in for PPCCA's free parameters: W_x ~ N(0, 100^2) and W_z ~ N(0, 1)."""
+    scale = jnp.concatenate([jnp.full(n_covariates, 100.0), jnp.ones(n_components)])
+    normal = dist.Normal(0.0, scale)
+    return numpyro.sample(f"w_{view}", normal.expand([width, len(scale)]).to_event(2))
+
+
+def isotropic_noise(view: int, width: int, hyper: Hyper) -> Array:
+    """Psi = I / tau, returned as its diagonal."""
+    tau = numpyro.sample(f"tau_{view}", dist.Gamma(hyper.noise_shape, hyper.noise_rate))
+    return jnp.full(width, 1 / tau)
+
+
+def diagonal_noise(view: int, width: int, hyper: Hyper) -> Array:
+    """Psi = diag(1 / tau), returned as its diagonal."""
+    gamma = dist.Gamma(hyper.noise_shape, hyper.noise_rate)
+    return 1 / numpyro.sample(f"tau_{view}", gamma.expand([width]).to_event(1))
+
+
+def full_noise(view: int, width: int, hyper: Hyper) -> Array:
+    """Psi ~ InverseWishart(nu0, K0)."""
+    root = jnp.sqrt(hyper.wishart_scale) * jnp.eye(width)
+    wishart = dist.InverseWishart(width + hyper.wishart_df, scale_tril=root)
+    return numpyro.sample(f"psi_{view}", wishart)
+
+
+def gaussian(x: Array, weights: Views, noises: Views, ys: Views | None) -> None:
+    """Each row has its own z; the views are independent given x and z."""
+    n_components = weights[0].shape[1] - x.shape[1]
+    with numpyro.plate("row", len(x)):
+        z = numpyro.sample("z", dist.Normal().expand([n_components]).to_event(1))
+        u = jnp.concatenate([x, z], axis=1)
+        for view, (w, noise) in enumerate(zip(weights, noises, strict=True)):
+            if noise.ndim == 2:
+                normal = dist.MultivariateNormal(u @ w.T, noise)
+            else:
+                normal = dist.Normal(u @ w.T, jnp.sqrt(noise)).to_event(1)
+            numpyro.sample(f"y_{view}", normal, obs=None if ys is None else ys[view])
+
+
+@dataclass(frozen=True)
+class Model:
+    """A NumPyro model made of three parts. Swap one with `dataclasses.replace`."""
+
+    loadings: Callable[[int, int, int, int, Hyper], Array] = ard
+    noise: Callable[[int, int, Hyper], Array] = diagonal_noise
+    likelihood: Callable[[Array, Views, Views, Views | None], None] = gaussian
+    hyper: tuple[Hyper, ...] | None = None
+
+    def __call__(
+        self, x: Array, widths: Sequence[int], n_components: int, ys: Views | None = None
+    ) -> None:
+        weights, noises = [], []
+        for view, width in enumerate(widths):
+            hyper = self.hyper[view] if self.hyper else Hyper()
+            weights.append(self.loadings(view, width, x.shape[1], n_components, hyper))
+            noises.append(numpyro.deterministic(f"noise_{view}", self.noise(view, width, hyper)))
+        self.likelihood(x, weights, noises, ys)
+
+
+PPCCA = Model(weak, full_noise)
+BPCCA = Model(ard, full_noise)
+GSPCCA = Model(ard, isotropic_noise)
+GSPCCA_DIAG = Model(ard, diagonal_noise)
+
+MODELS = {"ppcca": PPCCA, "bpcca": BPCCA, "gspcca": GSPCCA, "gspcca-diag": GSPCCA_DIAG}

@@ -1,0 +1,39 @@
+"""Probabilistic partial CCA: what sets of measurements share, given covariates."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pcca.errors import ConvergenceWarning as ConvergenceWarning
+    from pcca.errors import InputError as InputError
+    from pcca.examples import penguins as penguins
+    from pcca.fitting import fit as fit
+    from pcca.models.priors import Prior as Prior
+    from pcca.options import PAPER as PAPER
+    from pcca.options import Options as Options
+    from pcca.result import Fit as Fit
+
+# Names load on first use, so that `pcca --help` does not wait for JAX.
+_HOMES = {
+    "ConvergenceWarning": "errors",
+    "InputError": "errors",
+    "penguins": "examples",
+    "fit": "fitting",
+    "Prior": "models.priors",
+    "PAPER": "options",
+    "Options": "options",
+    "Fit": "result",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("pcca")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pcca' has no attribute {name!r}")
+    return getattr(import_module(f"pcca.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,0 +1,5 @@
+"""`python -m pcca`."""
+
+from pcca.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,29 @@
+"""`pcca fit`."""
+
+from argparse import Namespace
+
+from pcca.cli.inputs import fit_arguments
+from pcca.cli.outputs import check_free, staged, write_csv
+from pcca.fitting import fit
+from pcca.options import PAPER
+
+_TABLES = ["correlations", "coefficients", "loadings", "weights", "tests"]
+_OTHERS = ["variance_explained.csv", "scores.csv", "summary.txt", "fit.nc", "report.html"]
+
+
+def run(args: Namespace) -> None:
+    check_free(args, [f"{name}.csv" for name in _TABLES] + _OTHERS)
+    arguments, notes = fit_arguments(args)
+    chosen = {"method": args.method, "test": args.test, "level": args.level}
+    result = fit(**arguments, **chosen | (dict(PAPER) if args.paper else {}))
+    text = "\n".join([result.summary(), *notes])
+    print(text)
+    if args.out is None:
+        return
+    with staged(args) as folder:
+        for name in _TABLES:
+            write_csv(getattr(result, name), folder / f"{name}.csv")
+        write_csv(result.variance_explained, folder / "variance_explained.csv", index=True)
+        scores = result.transform()
+        write_csv(scores.add_prefix("component_"), folder / "scores.csv", index=True)
+        (folder / "summary.txt").write_text(text + "\n", encoding="utf-8")

@@ -1,0 +1,92 @@
+"""The commands' arguments."""
+
+import argparse
+import csv
+from pathlib import Path
+
+_MODELS = ["auto", "ppcca", "bpcca", "gspcca", "gspcca-diag"]
+_METHODS = ["auto", "exact", "em", "cavi", "svi", "nuts", "gibbs"]
+
+
+def items(text: str) -> list[str]:
+    """A comma-separated list, in which double quotes protect a comma."""
+    return [item.strip() for item in next(csv.reader([text], skipinitialspace=True)) if item.strip()]
+
+
+def _named(text: str) -> tuple[str, list[str]]:
+    name, _, patterns = text.partition("=")
+    if not (name.strip() and items(patterns or " ")):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=COL,PATTERN,...")
+    return name.strip(), items(patterns)
+
+
+def _number_or_word(text: str) -> int | str:
+    return int(text) if text.isdigit() else text
+
+
+def _common(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading and writing")
+    add = group.add_argument
+    add("--out", type=Path, metavar="DIR", help="write the results into this folder")
+    add("--overwrite", action="store_true", help="replace earlier results in that folder")
+    add("--quiet", action="store_true", help="show no progress bars")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if ambiguous")
+    add("--encoding", default="utf-8", choices=["utf-8", "utf-16", "latin-1"], help="of text files")
+    add("--sheet", help="the sheet to read, in a workbook with several")
+
+
+def _list(parser: argparse.ArgumentParser, flag: str, text: str, metavar: str = "COL,...") -> None:
+    parser.add_argument(flag, type=items, action="extend", default=[], metavar=metavar, help=text)
+
+
+def _groups(parser: argparse.ArgumentParser, flag: str, text: str) -> None:
+    parser.add_argument(flag, type=_named, action="append", default=[], metavar="NAME=COL,...", help=text)
+
+
+def _tables(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", type=Path, metavar="FILE", help="CSV, TSV, Parquet or Excel tables")
+    add("--example", action="store_true", help="use the Palmer penguins: bill against body")
+    add("--id", metavar="COL", help="joins the files (default: a first column that all have)")
+    _groups(parser, "--view", "a view's columns, or patterns such as 'gene_*' (default: each file)")
+    _list(parser, "--covariates", "columns to account for")
+    _list(parser, "--categorical", "covariates whose values are labels, though they look numeric")
+    add("--formula", help="terms to make of the covariates, such as 'age + C(site)'")
+    add("--model", default="auto", choices=_MODELS, help="default: chosen by the data's shape")
+    add("--n-components", type=_number_or_word, metavar="K", help="default: as many as needed")
+    add("--missing", default="model", choices=["model", "drop"], help="gaps in the views")
+    add("--seed", type=int, default=0)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pcca",
+        description="What do sets of measurements share, once covariates are accounted for?",
+        epilog="Try: pcca fit --example",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, text: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+        _common(sub)
+        return sub
+
+    fit = command("fit", "find what the views share")
+    _tables(fit)
+    add = fit.add_argument
+    add("--method", default="auto", choices=_METHODS)
+    add("--test", default="auto", choices=["auto", "wilks", "pillai", "permutation"])
+    add("--blocks", metavar="COL", help="permute rows only within this column's groups")
+    add("--level", type=float, default=0.9, help="of the intervals (default: 0.9)")
+    add("--paper", action="store_true", help="use the settings of Mukuta and Harada (2014)")
+
+    compare = command("compare", "fit by several methods, and compare their answers and costs")
+    _tables(compare)
+    _list(compare, "--methods", "default: all that suit the model", "NAME,...")
+
+    predict = command("predict", "apply a saved fit to new rows")
+    add = predict.add_argument
+    add("fit", type=Path, metavar="FIT", help="the fit.nc that 'pcca fit --out' wrote")
+    add("files", nargs="+", type=Path, metavar="FILE", help="covariates and some of the views")
+    add("--id", metavar="COL", help="joins the files (default: the fit's id column)")
+    return parser

@@ -1,0 +1,144 @@
+"""Reading tables that fit in memory, in one pass."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pcca import covariates as encoder
+from pcca import limits
+from pcca.errors import InputError
+from pcca.inference.digest import digest
+from pcca.join import Joined, join
+from pcca.standardise import Source
+
+
+class Rows(NamedTuple):
+    """A private copy of the rows [X Y_1 ... Y_M], in the user's units and sorted by label.
+
+    `order` restores the input's order. If not `whole`, they are an evenly spaced sample.
+    `blocks` numbers the groups within which rows may be permuted.
+    """
+
+    values: np.ndarray
+    labels: pd.Index
+    order: np.ndarray
+    whole: bool
+    blocks: np.ndarray | None = None
+
+
+def read(
+    views: Any,
+    covariates: Any,
+    *,
+    formula: str | None = None,
+    id_column: str | None = None,
+    drop_incomplete: bool = False,
+    blocks: Any = None,
+) -> tuple[Source, Rows]:
+    """Join, encode and digest the tables."""
+    joined = join(views, covariates, id_column)
+    if len(joined.tables) < 2:
+        raise InputError(f"there must be at least two views to compare, not {len(joined.tables)}")
+    frame = joined.covariates[encoder.wanted(joined.covariates, formula)]
+    keep, notes = usable_rows(joined, frame, drop_incomplete)
+    if not keep.any():
+        raise InputError(f"too few rows: none can be used. {' '.join(notes)}".strip())
+    encoding = encoder.learn(frame if keep.all() else frame[keep], formula)
+    if keep.all():
+        x = encoding.encode(frame)
+    else:
+        x = np.zeros((len(frame), len(encoding.names)))
+        x[keep] = encoding.encode(frame[keep])
+
+    order = np.flatnonzero(keep)
+    order = order[_sorter(joined.labels[order])]
+    width = x.shape[1] + sum(len(table.columns) for table in joined.tables.values())
+    limits.check_table(len(order), width)
+    in_place = len(order) == len(keep) and bool(np.all(np.diff(order) > 0))
+    chunks = joined.chunks(x, None if in_place else order, limits.chunk_rows(width))
+    stride = limits.sampling_stride(len(order), width)
+    copy = np.empty((len(order[::stride]), width))
+    cells = [(view, column) for view, table in joined.tables.items() for column in table.columns]
+    with np.errstate(over="ignore", invalid="ignore"):
+        whole = digest(_copying(checked(chunks, cells), copy, stride))
+
+    kept = order[::stride]
+    groups = None if blocks is None else _block_numbers(blocks, joined, id_column, kept)
+    columns = {name: table.columns for name, table in joined.tables.items()}
+    named = {name: table.named for name, table in joined.tables.items()}
+    source = Source(whole, columns, named, encoding, id_column, tuple(notes))
+    return source, Rows(copy, joined.labels[kept], np.argsort(kept), stride == 1, groups)
+
+
+def usable_rows(
+    joined: Joined, frame: pd.DataFrame, drop_incomplete: bool
+) -> tuple[np.ndarray, list[str]]:
+    """Which rows to use, and a note on each kind that is dropped."""
+    keep, notes = np.ones(len(frame), bool), []
+
+    def require(fine: np.ndarray, fault: str) -> None:
+        if count := np.sum(keep & ~fine):
+            notes.append(f"Dropped {count:,} row{'s' * int(count > 1)} with {fault}.")
+        keep[~fine] = False
+
+    require(encoder.complete_rows(frame), "a missing covariate")
+    present = np.zeros(len(frame), bool)
+    for name in joined.tables:
+        # Look further only at rows whose first cell is empty, which are few.
+        present |= ~np.isnan(joined.first_column(name))
+        doubtful = np.flatnonzero(~present)
+        present[doubtful] = ~np.isnan(joined.values(name, doubtful)).all(axis=1)
+    require(present, "no value in any view")
+    if drop_incomplete:
+        for name in joined.tables:
+            missing = np.isnan(joined.values(name))
+            missing = missing[:, ~missing.all(axis=0)]
+            require(~missing.any(axis=1), f"a missing value in {name!r}")
+    return keep, notes
+
+
+def _sorter(labels: pd.Index) -> np.ndarray:
+    if labels.is_monotonic_increasing:
+        return np.arange(len(labels))
+    return (labels if labels.dtype.kind in "iufM" else labels.map(str)).argsort()
+
+
+def checked(chunks: Iterator[np.ndarray], cells: list[tuple[str, str]]) -> Iterator[np.ndarray]:
+    """Pass chunks through, refusing infinities. `cells` names the views' columns."""
+    for chunk in chunks:
+        if np.isinf(chunk).any():
+            view, column = cells[np.isinf(chunk).any(axis=0).argmax() - chunk.shape[1]]
+            raise InputError(
+                f"column {column!r} of view {view!r} holds an infinity (the log of zero, "
+                "perhaps); correct or empty those cells"
+            )
+        yield chunk
+
+
+def _copying(chunks: Iterator[np.ndarray], copy: np.ndarray, stride: int) -> Iterator[np.ndarray]:
+    seen = 0
+    for chunk in chunks:
+        part, start = chunk[-seen % stride :: stride], -(-seen // stride)
+        copy[start : start + len(part)] = part
+        seen += len(chunk)
+        yield chunk
+
+
+def _block_numbers(blocks: Any, joined: Joined, id_column: str | None, rows: np.ndarray) -> np.ndarray:
+    """`blocks` names a covariate column, or is a column of its own."""
+    if isinstance(blocks, str):
+        if blocks not in joined.covariates:
+            raise InputError(f"blocks={blocks!r} is not among the covariates; pass the column itself")
+        column = joined.covariates[blocks]
+    else:
+        rows_only = pd.DataFrame({"row": 0}, index=joined.labels)
+        try:
+            column = join({"rows": rows_only}, blocks, id_column).covariates.iloc[:, 0]
+        except InputError as error:
+            raise InputError(f"blocks must have an entry for each row: {error}") from None
+    numbers = pd.factorize(column.iloc[rows])[0]
+    if (numbers < 0).any():
+        raise InputError("blocks is missing for some rows; give every row a block")
+    return numbers

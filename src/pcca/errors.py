@@ -1,0 +1,18 @@
+"""The errors and warnings that users meet."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message names the cause and the remedy."""
+
+
+class ConvergenceWarning(UserWarning):
+    """An optimiser or a sampler stopped before its answer had settled."""
+
+
+def listed(names: Iterable[object], limit: int = 6) -> str:
+    """A few quoted names for a message."""
+    names = [repr(str(name)) for name in names]
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest

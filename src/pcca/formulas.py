@@ -1,0 +1,116 @@
+"""Formulas for covariates, such as `age + C(site)`, through formulaic.
+
+A formula is code, and a saved fit carries its formula, so only arithmetic and the functions
+listed here may appear in one.
+"""
+
+import ast
+import json
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcca.errors import InputError, listed
+
+_NUMPY = ["abs", "cos", "exp", "log", "log10", "log1p", "log2", "sin", "sqrt"]
+_SPLINES = ["bs", "cc", "cr", "poly"]
+_CONTRASTS = ["Treatment", "Sum", "contr.treatment", "contr.sum"]
+FUNCTIONS = ["C", "I", "center", "scale", *_SPLINES, *_CONTRASTS, *_NUMPY]
+_DOTTED = {*FUNCTIONS, "np.pi", *(f"np.{name}" for name in _NUMPY)}
+_SYNTAX = (
+    *(ast.Expression, ast.Name, ast.Constant, ast.Load, ast.List, ast.Tuple, ast.keyword),
+    *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop),
+)
+
+
+def _parse(text: str) -> Any:
+    from formulaic import Formula, SimpleFormula
+    from formulaic.errors import FormulaicError
+    from formulaic.utils.code import sanitize_variable_names
+
+    try:
+        formula = Formula(text)
+        if not isinstance(formula, SimpleFormula):
+            raise InputError(f"the formula {text!r} must be a right-hand side only, as in 'a + b'")
+        for factor in (factor for term in formula for factor in term.factors):
+            if factor.eval_method.value == "python":
+                _check(ast.parse(sanitize_variable_names(factor.expr, {}, {}), mode="eval"))
+    except (FormulaicError, SyntaxError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"the formula {text!r} cannot be read: {reason}") from None
+    return formula
+
+
+def _check(tree: ast.AST) -> None:
+    for node in ast.walk(tree):
+        name = ast.unparse(node.func if isinstance(node, ast.Call) else node)
+        known = isinstance(node, ast.Call | ast.Attribute) and name in _DOTTED
+        if not known and not isinstance(node, _SYNTAX):
+            raise InputError(
+                f"a formula cannot use {name!r}; it takes arithmetic and {', '.join(FUNCTIONS)}. "
+                "Compute anything else as a column"
+            )
+
+
+def variables(text: str, columns: Iterable[str]) -> list[str]:
+    """The columns that a formula reads."""
+    columns = list(columns)
+    needed = {str(name) for name in _parse(text).required_variables} - set(_NUMPY)
+    if absent := sorted(needed - set(columns)):
+        raise InputError(f"the formula names {listed(absent)}; the covariates are {listed(columns)}")
+    return [column for column in columns if column in needed]
+
+
+def _matrix(spec: Any, frame: pd.DataFrame) -> Any:
+    from formulaic.errors import DataMismatchWarning, FormulaicError
+
+    context = {name: getattr(np, name) for name in _NUMPY}
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("error", DataMismatchWarning)
+        try:
+            matrix = spec.get_model_matrix(frame, context=context, na_action="ignore")
+        except DataMismatchWarning as warning:
+            unseen = str(warning).partition("): ")[2].partition(". They")[0]
+            raise InputError(
+                f"the covariates have categories that the fit never saw: {unseen}. "
+                "Recode those rows, or refit with them"
+            ) from None
+        except (FormulaicError, ValueError, TypeError) as error:
+            raise InputError(f"the formula fails on these covariates: {error}") from None
+    if len(bad := matrix.columns[~np.isfinite(matrix.to_numpy(np.float64)).all(axis=0)]):
+        raise InputError(f"the formula's {listed(bad)} is not finite in some rows; change the term")
+    return matrix
+
+
+def learn(text: str, frame: pd.DataFrame) -> tuple[dict[str, Any], list[str]]:
+    """What the formula learns from the rows (levels, knots) as JSON data, and its column names."""
+    matrix = _matrix(_parse(text), frame)
+    spec = matrix.model_spec
+    encoders = {
+        key: [kind.value, {k: v for k, v in state.items() if k == "categories"}]
+        for key, (kind, state) in spec.encoder_state.items()
+    }
+    state = {"text": text, "transforms": spec.transform_state, "encoders": encoders}
+    plain = json.loads(json.dumps(state, default=lambda array: array.tolist()))
+    return plain, [name for name in matrix.columns if name != "Intercept"]
+
+
+def apply(state: dict[str, Any], frame: pd.DataFrame, names: list[str]) -> np.ndarray:
+    """The named columns for complete rows."""
+    from formulaic import ModelSpec
+    from formulaic.parser.types import Factor
+
+    # JSON turned the keys of poly's coefficients into text.
+    state = json.loads(json.dumps(state), object_hook=_integer_keys)
+    encoders = {key: (Factor.Kind(kind), own) for key, (kind, own) in state["encoders"].items()}
+    spec = ModelSpec(
+        _parse(state["text"]), transform_state=state["transforms"], encoder_state=encoders
+    )
+    return _matrix(spec, frame)[names].to_numpy(np.float64)
+
+
+def _integer_keys(mapping: dict[str, Any]) -> dict[Any, Any]:
+    return {int(key) if key.isdigit() else key: value for key, value in mapping.items()}

@@ -1,0 +1,121 @@
+"""A p-value for each component of each pair of views, by the test that suits the data."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcca.dataset import Rows
+from pcca.errors import InputError
+from pcca.inference import canonical, classical, permutation
+from pcca.inference.classical import Tests
+from pcca.inference.compress import Compressed, principal, regress
+from pcca.layout import Layout
+
+TESTS = ("auto", "wilks", "pillai", "permutation")
+_ROWS_A_COLUMN = 3
+
+
+class PairTest(NamedTuple):
+    """`p_values` never fall from one component to the next; components past their end have 1."""
+
+    name: str
+    n_rows: int
+    p_values: np.ndarray
+    classical: Tests | None = None
+
+    def p_value(self, component: int) -> float:
+        return float(self.p_values[component]) if component < len(self.p_values) else 1.0
+
+
+class Tester(NamedTuple):
+    """`rows` may be a sample of the data, or None where only summaries were shared."""
+
+    data: Compressed
+    layout: Layout
+    rows: Rows | None
+    test: str
+    permutations: int
+    seed: int
+
+    @property
+    def blocks(self) -> np.ndarray | None:
+        return self.rows.blocks if self.rows else None
+
+    def pairs(self) -> list[PairTest]:
+        pairs = canonical.pairs(len(self.data.ys))
+        x, ys = self.layout.standardise(self.rows.values) if self.rows else (np.zeros((0, 0)), [])
+        if self.data.gaps is not None:
+            if not ys:
+                raise InputError("testing data with gaps needs their rows; drop incomplete rows")
+            return [self._with_gaps(x, ys[a], ys[b]) for a, b in pairs]
+        fits, df = self.data.regressions(), self.data.residual_df
+        bases = [principal(fit.residuals) for fit in fits]
+        results = []
+        for a, b in pairs:
+            if not self._is_classical(len(bases[a][1]), len(bases[b][1]), df):
+                results.append(self._permute(x, [ys[m] for m in (a, b) if ys], self.blocks))
+                continue
+            # Whitening maps found on the compressed rows apply to the real ones as well.
+            maps = [fits[m].residuals.T @ (bases[m][0] / bases[m][1] ** 2) for m in (a, b)]
+            rows = [ys[m] - x @ fits[m].coefficients.T for m in (a, b) if ys]
+            cross = bases[a][0].T @ bases[b][0]
+            results.append(self._classical(cross, rows, maps, df, self.data.n + 1))
+        return results
+
+    def _is_classical(self, rank_a: int, rank_b: int, df: int) -> bool:
+        if self.test in ("wilks", "pillai"):
+            if rank_a + rank_b > df:
+                raise InputError(
+                    f"test={self.test!r} needs more rows than columns, and has {df} degrees of "
+                    f"freedom for {rank_a + rank_b} or more; use test='permutation'"
+                )
+            return True
+        plenty = df >= _ROWS_A_COLUMN * (rank_a + rank_b)
+        return plenty and self.test == "auto" and self.blocks is None
+
+    def _classical(
+        self, cross: np.ndarray, rows: list[np.ndarray], maps: list[np.ndarray], df: int, n: int
+    ) -> PairTest:
+        left, rho, right = np.linalg.svd(cross)
+        tests = classical.sequential(np.minimum(rho, 1), len(left), len(right), df)
+        name, p = ("pillai", tests.p_pillai) if self.test == "pillai" else ("wilks", tests.p_wilks)
+        if self.test == "auto" and rows:
+            a, b = rows[0] @ (maps[0] @ left), rows[1] @ (maps[1] @ right.T)
+            robust = classical.heavy_tailed(tests, a, b, df)
+            name = "wilks, corrected for heavy tails" if np.any(robust > p) else name
+            p = np.maximum(p, robust)
+        return PairTest(name, n, np.maximum.accumulate(p), tests)
+
+    def _permute(self, x: np.ndarray, views: list[np.ndarray], blocks: np.ndarray | None) -> PairTest:
+        if not (self.rows and self.rows.whole):
+            raise InputError(
+                "a permutation test needs every row, and this fit does not hold them all; "
+                "use test='wilks' without blocks, or fit a subset in memory"
+            )
+        (a, b), kept = permutation.theil(np.column_stack([np.ones(len(x)), x]), views)
+        a, b = permutation.subspace(a), permutation.subspace(b)
+        rng, blocks = np.random.default_rng(self.seed), None if blocks is None else blocks[kept]
+        p_values = permutation.stepwise(a, b, self.permutations, rng, blocks)
+        return PairTest("permutation", len(x), p_values)
+
+    def _with_gaps(self, x: np.ndarray, first: np.ndarray, second: np.ndarray) -> PairTest:
+        """Use the complete rows if they are most of the rows. Otherwise fill each cell from the
+        covariates alone, which cannot carry anything from one view to the other."""
+        gaps = [np.isnan(first), np.isnan(second)]
+        usable = ~gaps[0].all(axis=1) & ~gaps[1].all(axis=1)
+        complete = ~gaps[0].any(axis=1) & ~gaps[1].any(axis=1)
+        rows = complete if complete.sum() >= 0.8 * usable.sum() else usable
+        x = np.column_stack([np.ones(rows.sum()), x[rows]])
+        df = len(x) - (len(principal(x)[1]) if len(x) else 0)
+        if df < 3:
+            return PairTest("none: too few rows have both views", len(x), np.ones(1))
+        views = []
+        for y in (first[rows], second[rows]):
+            fit = regress(x, y, np.isnan(y), np.sum(~np.isnan(y), axis=0))
+            views.append(fit.residuals * (fit.df > 0))
+        (a, _), (b, _) = map(principal, views)
+        if min(a.size, b.size) == 0:
+            return PairTest("none: too few rows have both views", len(x), np.ones(1))
+        if self._is_classical(a.shape[1], b.shape[1], df):
+            return self._classical(a.T @ b, [a, b], [np.eye(a.shape[1]), np.eye(b.shape[1])], df, len(x))
+        return self._permute(x[:, 1:], views, None if self.blocks is None else self.blocks[rows])

@@ -1,0 +1,133 @@
+"""From a digest of the user's rows to scaled, compressed data, setting aside useless columns."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from pcca.covariates import Encoding
+from pcca.errors import InputError, listed
+from pcca.inference.compress import RANK_TOLERANCE, Compressed, Regression, independent_columns
+from pcca.inference.digest import Digest, stand_in
+from pcca.layout import Block, Layout
+
+Scaling = Literal["column", "view", "none"]
+MIN_RESIDUAL_DF = 3
+
+
+class Source(NamedTuple):
+    """Rows [X Y_1 ... Y_M] as a digest, with what their columns are."""
+
+    digest: Digest
+    columns: Mapping[str, tuple[str, ...]]
+    named: Mapping[str, bool]
+    encoding: Encoding
+    id_column: str | None
+    notes: tuple[str, ...]
+
+
+def standardise(source: Source, scaling: Scaling, sort: bool) -> tuple[Layout, Compressed, list[str]]:
+    """Scale by the spread left after the covariates. With `sort`, order columns by name, so
+    that their order in the input cannot reach the random numbers."""
+    names = [tuple(source.encoding.names), *source.columns.values()]
+    starts = np.cumsum([0, *map(len, names)])
+    used = [np.argsort(n, kind="stable") if sort else np.arange(len(n)) for n in names]
+    notes = list(source.notes)
+
+    def compress() -> tuple[Compressed, list[np.ndarray]]:
+        columns = np.concatenate([start + u for start, u in zip(starts, used, strict=False)])
+        whole, widths = source.digest.select(columns), list(map(len, used))
+        if whole.n_rows < 2:
+            raise _too_few_rows(source, 0)
+        _check_range(whole)
+        data, mean = stand_in(whole, widths[0], widths[1:])
+        return data, np.split(mean, np.cumsum(widths[:-1]))
+
+    data, centres = compress()
+    means = [centre[np.argsort(u)] for centre, u in zip(centres, used, strict=True)]
+    independent = independent_columns(data.x[:, : len(used[0])])
+    if source.digest.n_rows - 1 - independent.sum() < MIN_RESIDUAL_DF:
+        raise _too_few_rows(source, independent.sum())
+    if not independent.all():
+        redundant = listed(names[0][j] for j in np.sort(used[0][~independent]))
+        notes.append(f"Set aside covariates that the others determine: {redundant}.")
+        used[0] = used[0][independent]
+        data, _ = compress()
+
+    p, fits, fixed = len(used[0]), data.regressions(), []
+    x_scale = np.linalg.norm(data.x[:, :p], axis=0) / np.sqrt(data.n)
+    x_scale = np.ones(p) if scaling == "none" else x_scale
+    for m, (view, y, fit) in enumerate(zip(source.columns, data.ys, fits, strict=True), 1):
+        aside = np.zeros(y.shape[1], bool)
+        for reason, found in _useless(y, fit).items():
+            if (found := found & ~aside).any():
+                columns = listed(names[m][j] for j in np.sort(used[m][found]))
+                notes.append(f"Set aside from {view!r}, as {reason}: {columns}.")
+                aside |= found
+        if aside.all():
+            raise InputError(
+                f"view {view!r} has no usable column: each is constant, nearly empty or determined "
+                "by the covariates; leave the view out, or leave its columns out of the covariates"
+            )
+        means[m][used[m][fit.df < MIN_RESIDUAL_DF]] = np.nan
+        fixed.append((fit.coefficients[aside, :p] * x_scale)[np.argsort(used[m][aside])])
+        used[m] = used[m][~aside]
+    if any(map(len, fixed)):
+        data, _ = compress()
+        fits = data.regressions()
+
+    scales = [_scale(fit, scaling) for fit in fits]
+    x = data.x / np.append(x_scale, np.ones(data.x.shape[1] - p))
+    data = data._replace(x=x, ys=tuple(y / s for y, s in zip(data.ys, scales, strict=True)))
+    views = tuple(
+        Block(view, names[m], source.named[view], used[m], means[m], scales[m - 1], fixed[m - 1])
+        for m, view in enumerate(source.columns, 1)
+    )
+    covariates = Block("covariates", names[0], True, used[0], means[0], x_scale, np.zeros((0, p)))
+    layout = Layout(
+        views,
+        covariates,
+        source.encoding,
+        source.id_column,
+        x[:, :p].T @ x[:, :p] / data.n,
+        source.digest.n_rows,
+        _log_scale(data, scales),
+    )
+    return layout, data, notes
+
+
+def _too_few_rows(source: Source, rank: int) -> InputError:
+    return InputError(
+        f"too few rows: {source.digest.n_rows} can be used, and the mean and {rank} covariate "
+        f"columns need at least {rank + 1 + MIN_RESIDUAL_DF}; add rows or use fewer covariates "
+        f"(each category counts as one). {' '.join(source.notes)}".strip()
+    )
+
+
+def _check_range(whole: Digest) -> None:
+    largest = np.fmax.reduce(np.abs(whole.loose), axis=None, initial=0)
+    if largest > 1e150 or (whole.packed and not np.isfinite(whole.packed.scatter).all()):
+        raise InputError("some values are too large to square (over 1e150); rescale those columns")
+
+
+def _useless(y: np.ndarray, fit: Regression) -> dict[str, np.ndarray]:
+    total, left = np.linalg.norm(y, axis=0), np.linalg.norm(fit.residuals, axis=0)
+    return {
+        "empty or nearly so": fit.df < MIN_RESIDUAL_DF,
+        "constant": total == 0,
+        "determined by the covariates": left < RANK_TOLERANCE * total,
+    }
+
+
+def _scale(fit: Regression, scaling: Scaling) -> np.ndarray:
+    spread = fit.scale()
+    if scaling == "column":
+        return spread
+    return np.full(len(spread), np.sqrt(np.mean(spread**2)) if scaling == "view" else 1.0)
+
+
+def _log_scale(data: Compressed, scales: list[np.ndarray]) -> float:
+    logs = np.log(np.concatenate(scales))
+    if data.gaps is None:
+        return float(data.n * logs.sum())
+    return float(data.gaps.counts @ ~np.hstack(data.gaps.missing) @ logs)

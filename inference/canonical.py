@@ -90,3 +90,22 @@ def joint_rank(params: Params, ranks: tuple[int, ...]) -> int:
         weakest = rho[:rank].min(initial=weakest)
     values = np.linalg.eigvalsh(joint.reshape(len(roots) * size, -1))
     return int(np.sum(values > 0.7 * weakest))
+
+
+def along_fixed_directions(draws: Params, point: Params) -> list[np.ndarray]:
+    """For each pair, every draw's correlation between the canonical variates of `point`.
+
+    A draw's own canonical correlations are maxima, and rise with the draw's noise. These do not.
+    """
+    out = []
+    for a, b in pairs(len(point)):
+        k = min(len(point[a].mean), len(point[b].mean), point[a].loadings.shape[1])
+        factors, spreads = [], []
+        for m, block in zip((a, b), loadings((point[a], point[b]), k), strict=True):
+            weights, view = solve_covariance(point[m], block), draws[m]
+            factors.append(view.loadings.mT @ weights)
+            noise = view.noise @ weights if view.is_full else view.noise * weights
+            spreads.append(np.sum(factors[-1] ** 2, axis=-2) + np.sum(weights * noise, axis=-2))
+        scale = np.sqrt(np.maximum(spreads[0] * spreads[1], 1e-300))
+        out.append(np.sum(factors[0] * factors[1], axis=-2) / scale)
+    return out

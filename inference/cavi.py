@@ -12,7 +12,7 @@ from jax import Array
 from pcca.inference import gaps, reparam, updates
 from pcca.inference.bound import bound, residual_scatter
 from pcca.inference.compress import Compressed
-from pcca.inference.factors import Gamma, Latent, Loadings, NoiseKind, Statistics, View
+from pcca.inference.factors import Gamma, Latent, Loadings, NoiseKind, Statistics, View, invert
 from pcca.inference.iterate import Ascent, Stopping, ascend, best, collect
 from pcca.inference.params import Params, ViewParams
 from pcca.inference.problem import Problem, pose
@@ -65,7 +65,7 @@ def init(problem: Problem, z: Array) -> State:
         n, width, columns = problem.n, problem.widths[m], len(stats.uu)
         variance = (jnp.trace(yy) if problem.kind == "full" else yy.sum()) / (n * width)
         noise = updates.noise(problem.hyper[m], n, width, yy / 10, problem.kind)
-        mean = jnp.linalg.solve(stats.uu + 1e-6 * jnp.diag(jnp.diag(stats.uu)), yu.T).T
+        mean = yu @ invert(stats.uu + 1e-6 * jnp.diag(jnp.diag(stats.uu)))
         loadings = Loadings(mean, jnp.eye(columns), jnp.ones((len(yy), columns)))
         ard = Gamma(jnp.ones(()), jnp.full(columns, variance))
         views.append(View(loadings, ard, noise))

@@ -129,3 +129,12 @@ def independent_columns(rows: np.ndarray) -> np.ndarray:
         if keep[j]:
             basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
     return keep
+
+
+def count_spikes(values: np.ndarray, longer_side: int, margin: float = 1.1) -> int:
+    """How many singular values stand clear of the Marchenko-Pastur edge of those below them."""
+    squares, k = values**2, np.arange(len(values))
+    short, long = len(values) - k, longer_side - k
+    noise = np.cumsum(squares[::-1])[::-1] / (short * long)
+    clear = squares > margin * noise * (np.sqrt(short) + np.sqrt(long)) ** 2
+    return int(np.max(k[clear & (2 * k < len(values))] + 1, initial=0))

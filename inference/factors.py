@@ -4,13 +4,30 @@ A symmetric matrix over a view's d columns (a precision, a scatter) is stored as
 model needs of it: all of it (d, d), its diagonal (d, 1), or one number (1, 1).
 """
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.linalg import solve_triangular
 from jax.scipy.special import digamma, gammaln
 
 NoiseKind = Literal["isotropic", "diagonal", "full"]
+
+
+def inverse_root(precision: Array) -> tuple[Array, Array]:
+    """R with R R' = precision^-1, and log det R, for one matrix or a stack.
+
+    Cholesky compiles and runs much faster than the pivoted LU behind `jnp.linalg.inv`.
+    """
+    lower = jnp.linalg.cholesky(precision, symmetrize_input=False)
+    eye = jnp.broadcast_to(jnp.eye(lower.shape[-1]), lower.shape)
+    logdet = -jnp.log(jnp.diagonal(lower, axis1=-2, axis2=-1)).sum(axis=-1)
+    return solve_triangular(lower, eye, lower=True).mT, logdet
+
+
+def invert(positive: Array) -> Array:
+    root, _ = inverse_root(positive)
+    return root @ root.mT
 
 
 def times(matrix: Array, other: Array) -> Array:
@@ -59,8 +76,7 @@ class InverseWishart(NamedTuple):
     scale: Array
 
     def precision(self) -> Array:
-        inverse = jnp.linalg.inv(self.scale)
-        return self.df * (inverse + inverse.T) / 2
+        return self.df * invert((self.scale + self.scale.T) / 2)
 
     def estimate(self) -> Array:
         """The covariance <Psi^-1>^-1."""
@@ -69,14 +85,17 @@ class InverseWishart(NamedTuple):
     def log_precision(self) -> Array:
         """<log det Psi^-1> for each column: shape (1, 1), like isotropic noise."""
         d = len(self.scale)
-        logdet = jnp.linalg.slogdet(self.scale)[1]
+        logdet = self._logdet()
         return jnp.full((1, 1), digamma(self._halves(self.df)).mean() + jnp.log(2) - logdet / d)
 
     def kl(self, df: Array, scale: float) -> Array:
         d, own = len(self.scale), self._halves(self.df)
         gammas = (self.df - df) / 2 * digamma(own) - gammaln(own) + gammaln(self._halves(df))
-        logdets = jnp.linalg.slogdet(self.scale)[1] - d * jnp.log(scale)
+        logdets = self._logdet() - d * jnp.log(scale)
         return gammas.sum() + (df * logdets + scale * jnp.trace(self.precision()) - self.df * d) / 2
+
+    def _logdet(self) -> Array:
+        return -2 * inverse_root((self.scale + self.scale.T) / 2)[1]
 
     def _halves(self, df: Array) -> Array:
         return (df - jnp.arange(len(self.scale), dtype=float)) / 2
@@ -121,8 +140,8 @@ class Loadings(NamedTuple):
             total += columns * jnp.linalg.slogdet(self.mixing)[1]
         return total
 
-    def draw(self, normal: Array) -> Array:
-        """W for standard normal input of shape (..., d, Q)."""
+    def draw(self, normal: Any) -> Any:
+        """W for standard normal input, NumPy or JAX, of shape (..., d, Q)."""
         error = (self.variance**0.5 * normal) @ self.basis.T
         return self.mean + (error if self.mixing is None else self.mixing @ error)
 

@@ -10,20 +10,19 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
-from pcca.inference.factors import NoiseKind, Statistics, outer, times
+from pcca.inference.factors import NoiseKind, Statistics, inverse_root, outer, times
 from pcca.inference.problem import Patterns, Problem
 
 _LOG_2PI_E = 2.8378770664093453
+_FEW_PATTERNS = 8
 
 
-def _inverse_root(precision: Array) -> tuple[Array, Array]:
-    """For a stack of matrices, R with R R' = precision^-1, and each log det R."""
-    lower = jnp.linalg.cholesky(precision, symmetrize_input=False)
-    eye = jnp.broadcast_to(jnp.eye(lower.shape[-1]), lower.shape)
-    logdet = -jnp.log(jnp.diagonal(lower, axis1=1, axis2=2)).sum(axis=1)
-    return solve_triangular(lower, eye, lower=True).mT, logdet
+def _by_pattern(matrices: Array, gaps: Patterns, rows: Array) -> Array:
+    """Each row times its own pattern's matrix."""
+    if len(matrices) <= _FEW_PATTERNS:
+        return jnp.tensordot(rows, matrices, (1, 2))[jnp.arange(len(rows)), gaps.pattern]
+    return jnp.einsum("nab,nb->na", matrices[gaps.pattern], rows)
 
 
 class _Independent:
@@ -32,7 +31,12 @@ class _Independent:
     def __init__(self, mask: Array, gaps: Patterns, w_z: Array, precision: Array) -> None:
         self.mask, self.gaps, self.w_z = mask, gaps, w_z
         self.variance = jnp.broadcast_to(1 / precision, (len(w_z), 1))
-        self.lost = jnp.tensordot(mask, w_z[:, :, None] * (precision * w_z)[:, None, :], 1)
+        # The same sums either way; with few patterns, this order needs far less memory.
+        self.few = len(mask) < w_z.shape[1]
+        if self.few:
+            self.lost = (mask[:, None, :] * w_z.T[None]) @ (precision * w_z)
+        else:
+            self.lost = jnp.tensordot(mask, w_z[:, :, None] * (precision * w_z)[:, None, :], 1)
         self.entropy = mask @ (jnp.log(self.variance[:, 0]) + _LOG_2PI_E) / 2
 
     def solve(self, rows: Array) -> Array:
@@ -44,7 +48,10 @@ class _Independent:
     def spread(self, covariance: Array, kind: NoiseKind) -> tuple[Array, Array]:
         """Cov(y, z) and Cov(y, y), summed over the rows."""
         weight = self.mask.T * self.gaps.counts[None, :]
-        yz = jnp.einsum("dab,db->da", jnp.tensordot(weight, covariance, 1), self.w_z)
+        if self.few:
+            yz = jnp.sum(weight[:, :, None] * jnp.tensordot(self.w_z, covariance, (1, 1)), axis=1)
+        else:
+            yz = jnp.einsum("dab,db->da", jnp.tensordot(weight, covariance, 1), self.w_z)
         counts = weight.sum(axis=1, keepdims=True)
         return yz, outer(yz, self.w_z, kind) + outer(counts, self.variance, kind)
 
@@ -56,7 +63,7 @@ class _Correlated:
         self.index, self.gaps, self.width = index, gaps, len(w_z)
         real = index < self.width
         block = jnp.pad(precision, (0, 1))[index[:, :, None], index[:, None, :]]
-        self.root, logdet = _inverse_root(block + ~real[:, None, :] * jnp.eye(index.shape[1])[None])
+        self.root, logdet = inverse_root(block + ~real[:, None, :] * jnp.eye(index.shape[1])[None])
         self.half = self.root.mT @ jnp.pad(precision @ w_z, ((0, 1), (0, 0)))[index]
         self.lost = self.half.mT @ self.half
         self.entropy = logdet + real.sum(axis=1) * _LOG_2PI_E / 2
@@ -64,7 +71,7 @@ class _Correlated:
     def _apply(self, matrices: Array, rows: Array) -> Array:
         cells = (jnp.arange(len(rows))[:, None], self.index[self.gaps.pattern])
         padded = jnp.pad(rows, ((0, 0), (0, 1)))
-        values = jnp.sum(matrices[self.gaps.pattern] * padded[cells][:, None, :], axis=2)
+        values = _by_pattern(matrices, self.gaps, padded[cells])
         return jnp.zeros_like(padded).at[cells].set(values)[:, :-1]
 
     def solve(self, rows: Array) -> Array:
@@ -105,10 +112,8 @@ def _condition(
         precision -= view.lost
         linear += _filled(view, y, problem.x @ w[:, :p].T, lam) @ times(lam, w[:, p:])
         views.append(view)
-    root, logdet = _inverse_root(precision)
-    own = root[problem.gaps.pattern]
-    half = jnp.sum(own * linear[:, :, None], axis=1)
-    return _Rows(jnp.sum(own * half[:, None, :], axis=2), root, logdet, views)
+    root, logdet = inverse_root(precision)
+    return _Rows(_by_pattern(root @ root.mT, problem.gaps, linear), root, logdet, views)
 
 
 def _filled(view: _Independent | _Correlated, y: Array, fitted: Array, precision: Array) -> Array:
@@ -120,7 +125,11 @@ def expect(
 ) -> Statistics:
     """The statistics under the best q(z, missing cells); arguments as for `updates.latent`."""
     assert problem.gaps is not None
-    rows, p, counts = _condition(problem, means, precisions, gram), problem.x.shape[1], problem.gaps.counts
+    rows, p, counts = (
+        _condition(problem, means, precisions, gram),
+        problem.x.shape[1],
+        problem.gaps.counts,
+    )
     covariance = rows.root @ rows.root.mT
     u = jnp.concatenate([problem.x, rows.mean], axis=1)
     uu = (u.T @ u).at[p:, p:].add(jnp.tensordot(counts, covariance, 1))
@@ -136,13 +145,17 @@ def expect(
 
 
 def draw(
-    problem: Problem, weights: Sequence[Array], precisions: Sequence[Array], gram: Array, normal: Array
+    problem: Problem,
+    weights: Sequence[Array],
+    precisions: Sequence[Array],
+    gram: Array,
+    normal: Array,
 ) -> Statistics:
     """The statistics of one draw, from standard normals for each row's z and cells."""
     assert problem.gaps is not None
     rows = _condition(problem, weights, precisions, gram)
     start = rows.mean.shape[1]
-    z = rows.mean + jnp.sum(rows.root[problem.gaps.pattern] * normal[:, None, :start], axis=2)
+    z = rows.mean + _by_pattern(rows.root, problem.gaps, normal[:, :start])
     u = jnp.concatenate([problem.x, z], axis=1)
     completed = []
     for view, y, w, lam in zip(rows.views, problem.ys, weights, precisions, strict=True):

@@ -15,7 +15,7 @@ from jax.scipy.linalg import solve_triangular
 
 from pcca.inference import cavi, gaps, reparam, updates
 from pcca.inference.compress import Compressed
-from pcca.inference.factors import Gamma, InverseWishart, NoiseKind, Statistics, times
+from pcca.inference.factors import Gamma, InverseWishart, NoiseKind, Statistics, invert, times
 from pcca.inference.innovations import Innovations, innovations, with_zero_rows
 from pcca.inference.params import Params, ViewParams, stack
 from pcca.inference.problem import Problem, pose
@@ -29,14 +29,14 @@ class State(NamedTuple):
 
     weights: tuple[Array, ...]
     noises: tuple[Array, ...]
-    alpha: Array
+    alpha: Array | np.ndarray
 
 
 def _precision(noise: Array) -> Array:
-    return 1 / noise if noise.shape[1] == 1 else jnp.linalg.inv(noise)
+    return 1 / noise if noise.shape[1] == 1 else invert(noise)
 
 
-def _draw_noise(conditional: Gamma | InverseWishart, standard: Array) -> Array:
+def _draw_noise(conditional: Gamma | InverseWishart, standard: np.ndarray) -> Array:
     if isinstance(conditional, Gamma):
         return conditional.rate / standard
     half = solve_triangular(standard, jnp.linalg.cholesky(conditional.scale).T, trans=1)
@@ -48,16 +48,17 @@ def _move(problem: Problem, frame: reparam.Frame, alpha: Array, new: Innovations
     p, k = new.shift.shape
     frame = reparam.shift(frame, alpha, p, jnp.asarray(new.shift))
 
-    def shear(j: Array, at: reparam.Frame) -> reparam.Frame:
-        others = p + (j + jnp.arange(1, k)) % k
-        return reparam.shear(at, alpha, others, (p + j)[None], jnp.asarray(new.shear)[j])
+    def shear(step: Array, at: reparam.Frame) -> reparam.Frame:
+        column = jnp.asarray(new.sheared)[step]
+        others, normal = (column + jnp.arange(1, k)) % k, jnp.asarray(new.shear)[step]
+        return reparam.shear(at, alpha, p + others, (p + column)[None], normal)
 
-    frame = lax.fori_loop(0, k, shear, frame) if k > 1 else frame
+    frame = lax.fori_loop(0, len(new.shear), shear, frame) if k > 1 else frame
     # Scaling w_k by r and alpha_k by 1 / r^2 leaves w_k's prior alone; then 1 / r^2 is Gamma.
     rates = jnp.stack([h.ard_rate for h in problem.hyper])
     r = jnp.sqrt((jnp.diag(frame.uu)[p:] / 2 + rates @ alpha[:, p:]) / new.scale)
     r = jnp.concatenate([jnp.ones(p), r])
-    return frame.then(jnp.diag(r), jnp.diag(1 / r))
+    return frame.then(jnp.diag(r), jnp.diag(1 / r), jnp.log(r).sum())
 
 
 def _draw_rows(problem: Problem, state: State, precisions: list, normal: Array) -> Statistics:

@@ -11,12 +11,18 @@ from pcca.inference.compress import Compressed, Gaps
 from pcca.inference.factors import NoiseKind
 from pcca.models.priors import Hyper
 
+_SHEARS = 4
+
 
 class Innovations(NamedTuple):
-    """The random numbers of one sweep. Gamma variates have rate one."""
+    """The random numbers of one sweep. Gamma variates have rate one.
+
+    `sheared` picks the latent columns to mix with the rest: a few are enough in each sweep.
+    """
 
     latent: np.ndarray
     shift: np.ndarray
+    sheared: np.ndarray
     shear: np.ndarray
     scale: np.ndarray
     weights: tuple[np.ndarray, ...]
@@ -56,7 +62,7 @@ def _left_out(holes: Gaps, k: int) -> list[tuple[int, int, int]]:
     """For each compressed pattern: its number, the rows left out, and the unknowns in a row."""
     df = holes.counts - np.bincount(holes.pattern)
     unknowns = k + sum(missing.sum(axis=1) for missing in holes.missing)
-    return [(pattern, df[pattern], np.asarray(unknowns)[pattern]) for pattern in np.flatnonzero(df)]
+    return [(int(g), int(df[g]), int(np.asarray(unknowns)[g])) for g in np.flatnonzero(df)]
 
 
 def with_zero_rows(data: Compressed, k: int) -> Compressed:
@@ -97,7 +103,8 @@ def innovations(
     return Innovations(
         latent=_row_innovations(rng, sweeps, data, k),
         shift=normal(p, k),
-        shear=normal(k, k - 1),
+        sheared=np.argsort(normal(k), axis=1)[:, :_SHEARS],
+        shear=normal(min(k, _SHEARS), k - 1),
         scale=gamma(data.n / 2 + sum(h.ard_shape for h in hyper), k),
         weights=tuple(normal(d, p + k) for d in data.widths),
         ard=np.stack([gamma(h.ard_shape + d / 2, p + k) for h, d in views], axis=1),

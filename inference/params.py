@@ -18,8 +18,9 @@ class ViewParams(NamedTuple):
     noise: np.ndarray
 
     @classmethod
-    def from_weights(cls, weights: np.ndarray, noise: np.ndarray, p: int) -> "ViewParams":
+    def from_weights(cls, weights: Any, noise: Any, p: int) -> "ViewParams":
         """From W = [W_x W_z], for centred data."""
+        weights = np.asarray(weights)
         noise = np.broadcast_to(noise, (*weights.shape[:-1], noise.shape[-1]))
         return cls(np.zeros(weights.shape[:-1]), weights[..., :p], weights[..., p:], noise)
 
@@ -43,7 +44,9 @@ class ViewParams(NamedTuple):
         return np.linalg.solve(self.noise, other) if self.is_full else other / self.noise
 
     def noise_logdet(self) -> np.ndarray:
-        return np.linalg.slogdet(self.noise)[1] if self.is_full else np.log(self.noise).sum((-2, -1))
+        return (
+            np.linalg.slogdet(self.noise)[1] if self.is_full else np.log(self.noise).sum((-2, -1))
+        )
 
     def noise_variance(self) -> np.ndarray:
         """The diagonal of Psi."""
@@ -120,3 +123,14 @@ def average(draws: Params) -> Params:
     parts = np.split(centre, np.cumsum([view.mean.shape[1] for view in draws[:-1]]))
     means = apply(lambda a: a.mean(axis=0), draws)
     return tuple(view._replace(loadings=w) for view, w in zip(means, parts, strict=True))
+
+
+def independent(params: Params, kind: str, log_prior: dict, stats: dict) -> Draws:
+    """Independent draws, dealt into four chains, which ArviZ's diagnostics need."""
+
+    def deal(values: np.ndarray) -> np.ndarray:
+        length = len(values) // 4
+        return values[: 4 * length].reshape(4, length, *values.shape[1:])
+
+    log_prior, stats = ({k: deal(v) for k, v in group.items()} for group in (log_prior, stats))
+    return Draws(apply(deal, params), kind, log_prior, stats)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import qr
 
-from pcca.inference.compress import principal
+from pcca.inference.compress import count_spikes, principal
 
 _GIVE_UP_AT = 0.5
 _ENOUGH_EXCEEDANCES = 50
@@ -32,26 +32,28 @@ def theil(x: np.ndarray, ys: list[np.ndarray]) -> tuple[list[np.ndarray], np.nda
     return [r[kept] - basis[kept] @ (carry @ r[dropped]) for r in residuals], kept
 
 
-def subspace(rows: np.ndarray) -> np.ndarray:
-    """An orthonormal basis for a view; for a wide one, of the components that rise above noise.
+def subspace(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An orthonormal basis for a view, and each row's sum of squares outside it.
 
-    It looks at one view alone, so it takes nothing from the test's validity.
+    A wide view keeps only the components that rise above its noise. This looks at one view
+    alone, so it takes nothing from the test's validity.
     """
     vectors, values = principal(rows)
-    n, rank = vectors.shape
-    if 6 * rank <= n:
-        return vectors
-    most = max(1, min(rank, int(0.45 * n)))
-    return vectors[:, : int(np.clip(count_spikes(values, max(rows.shape)), min(5, most), most))]
+    if 6 * len(values) <= len(rows):
+        return vectors, np.zeros(len(rows))
 
+    def reduce(rows: np.ndarray, vectors: np.ndarray, values: np.ndarray) -> tuple:
+        most = max(1, min(len(values), int(0.45 * len(rows))))
+        basis = vectors[:, : np.clip(count_spikes(values, max(rows.shape)), min(5, most), most)]
+        return basis, (rows - basis @ (basis.T @ rows)) ** 2
 
-def count_spikes(values: np.ndarray, longer_side: int) -> int:
-    """How many singular values stand clear of the Marchenko-Pastur edge of those below them."""
-    squares, k = values**2, np.arange(len(values))
-    short, long = len(values) - k, longer_side - k
-    noise = np.cumsum(squares[::-1])[::-1] / (short * long)
-    clear = squares > 1.1 * noise * (np.sqrt(short) + np.sqrt(long)) ** 2
-    return int(np.max(k[clear & (2 * k < len(values))] + 1, initial=0))
+    basis, squares = reduce(rows, vectors, values)
+    if basis.shape[1] == len(values):
+        return basis, np.zeros(len(rows))
+    # Weak components stand out better once every column has about the same noise.
+    rows = rows / np.sqrt(squares.sum(axis=0) + 0.3 * squares.sum(axis=0).mean())
+    basis, squares = reduce(rows, *principal(rows))
+    return basis, squares.sum(axis=1)
 
 
 def stepwise(
@@ -61,20 +63,27 @@ def stepwise(
     rng: np.random.Generator,
     blocks: np.ndarray | None = None,
 ) -> np.ndarray:
-    """A p-value for each canonical correlation of two orthonormal bases, by Roy's largest root.
+    """A p-value for each canonical correlation of two views' Theil residuals, by Roy's root.
 
-    Each is the larger of two: by permuting rows, and by flipping their signs. The second holds
-    when the views share only their scale, as with rows that are outliers in both.
+    Permuting rows fails if the views share their scale, as when rows are outliers in both.
+    Flipping signs does not, but has less power. So the first component must pass both ways, and
+    so must later ones unless the views' noise shows that their scales are unrelated.
     """
+    (a, noise_a), (b, noise_b) = subspace(a), subspace(b)
+    measurable = min(noise_a.std(), noise_b.std()) > 1e-9
+    unrelated = measurable and np.corrcoef(noise_a, noise_b)[0, 1] * np.sqrt(len(a)) < 2
     left, rho, right = np.linalg.svd(a.T @ b)
     a, b = a @ left, b @ right.T
     p_values = np.ones(len(rho))
     for k, observed in enumerate(rho):
-        schemes = (_permuted(b[:, k:], rng, blocks), _flipped(b[:, k:], rng))
-        p_values[k] = max(_p_value(a[:, k:], scheme, observed, count) for scheme in schemes)
+        # Each earlier component uses up a row, just as a covariate does.
+        (rest_a, rest_b), kept = theil(a[:, :k] + b[:, :k], [a[:, k:], b[:, k:]])
+        schemes = [_permuted(rest_b, rng, None if blocks is None else blocks[kept])]
+        schemes += [] if k and unrelated else [_flipped(rest_b, rng)]
+        p_values[k] = max(_p_value(rest_a, scheme, observed, count) for scheme in schemes)
         if p_values[k] > _GIVE_UP_AT:
             break
-    return np.maximum.accumulate(p_values)
+    return p_values
 
 
 def _batch(rows: np.ndarray) -> int:
@@ -99,17 +108,17 @@ def _p_value(a: np.ndarray, batches: Iterator[np.ndarray], observed: float, coun
     """Stops early once the answer is plainly large (Besag and Clifford, 1991)."""
     hits = np.zeros(0, bool)
     while len(hits) < count and hits.sum() < _ENOUGH_EXCEEDANCES:
-        hits = np.append(hits, reaches(a.T @ next(batches), observed))[:count]
+        hits = np.append(hits, _reaches(a.T @ next(batches), observed))[:count]
     if hits.sum() >= _ENOUGH_EXCEEDANCES:
         return _ENOUGH_EXCEEDANCES / (np.flatnonzero(hits)[_ENOUGH_EXCEEDANCES - 1] + 1)
     return (hits.sum() + 1) / (count + 1)
 
 
-def reaches(cross: np.ndarray, observed: float) -> np.ndarray:
+def _reaches(cross: np.ndarray, observed: float) -> np.ndarray:
     """Which matrices have a singular value of at least `observed`."""
     gram = cross @ cross.mT if cross.shape[-2] < cross.shape[-1] else cross.mT @ cross
-    # The fourth power's trace bounds the largest root, and spares most eigendecompositions.
-    square = gram @ gram
-    maybe = np.einsum("nab,nab->n", square, square) >= observed**8 * (1 - 1e-9)
+    # The trace of a high power bounds the largest root, and spares most eigendecompositions.
+    power = np.linalg.matrix_power(gram, 4)
+    maybe = np.einsum("nab,nab->n", power, power) >= observed**16 * (1 - 1e-8)
     maybe[maybe] = np.linalg.eigvalsh(gram[maybe])[:, -1] >= observed**2 * (1 - 1e-10)
     return maybe

@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 
 from pcca.inference import updates
 from pcca.inference.compress import Compressed
+from pcca.inference.factors import invert
 from pcca.inference.innovations import bartlett
 from pcca.inference.iterate import Ascent, Stopping, ascend, best, collect
 from pcca.inference.params import Params, ViewParams, stack
@@ -27,7 +28,7 @@ class Estimate(NamedTuple):
 
     def params(self, p: int) -> Params:
         pairs = zip(self.weights, self.noises, strict=True)
-        return tuple(ViewParams.from_weights(np.asarray(w), np.asarray(n), p) for w, n in pairs)
+        return tuple(ViewParams.from_weights(w, n, p) for w, n in pairs)
 
 
 def closed_form(data: Compressed, k: int) -> tuple[Params, float]:
@@ -37,7 +38,9 @@ def closed_form(data: Compressed, k: int) -> tuple[Params, float]:
     With k = 0, which suits any number of views, W_z is one column of zeros.
     """
     fits = data.regressions()
-    bases, roots = zip(*(np.linalg.qr(fit.residuals / np.sqrt(data.n)) for fit in fits), strict=True)
+    bases, roots = zip(
+        *(np.linalg.qr(fit.residuals / np.sqrt(data.n)) for fit in fits), strict=True
+    )
     logdet = sum(2 * np.log(np.abs(np.diag(root))).sum() for root in roots)
     loadings = [np.zeros((width, 1)) for width in data.widths]
     if k > 0:
@@ -62,7 +65,7 @@ def maximise(problem: Problem, z: Array, covariance: Array) -> Estimate:
 
 def step(problem: Problem, state: Estimate) -> tuple[Estimate, Array]:
     """One iteration of EM, and the log-likelihood after it."""
-    precisions = [jnp.linalg.inv(noise) for noise in state.noises]
+    precisions = [invert(noise) for noise in state.noises]
     grams = [w.T @ lam @ w for w, lam in zip(state.weights, precisions, strict=True)]
     q = updates.latent(state.weights, precisions, sum(grams[1:], grams[0]), problem.x.shape[1])
     state = maximise(problem, q.mean(problem.x, problem.ys), q.covariance)

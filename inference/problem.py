@@ -48,7 +48,8 @@ def pose(data: Compressed, kind: NoiseKind, hyper: tuple[Hyper, ...]) -> Problem
         holes = tuple(_listed(m) if kind == "full" else m.astype(float) for m in data.gaps.missing)
         gaps = (holes, data.gaps.pattern, data.gaps.counts.astype(float))
     leaves, gaps = jax.device_put((jax.tree.map(np.float64, leaves), gaps))
-    return Problem(*leaves, gaps and Patterns(*gaps), kind)
+    x, ys, yy, n, widths, hyper = leaves
+    return Problem(x, ys, yy, n, widths, hyper, gaps and Patterns(*gaps), kind)
 
 
 def _listed(missing: np.ndarray) -> np.ndarray:

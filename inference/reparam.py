@@ -10,10 +10,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-from pcca.inference.factors import Statistics
+from pcca.inference.factors import Statistics, inverse_root
 from pcca.inference.problem import Problem
 
-_NEWTON_STEPS = 4
+_NEWTON_STEPS = 6
+_NEGLIGIBLE_GAIN = 1e-3
 _LARGEST_SYSTEM = 512
 
 
@@ -22,22 +23,22 @@ class Frame(NamedTuple):
 
     forward: Array
     inverse: Array
+    logdet: Array
     uu: Array
     ww: Array
 
-    def then(self, forward: Array, inverse: Array) -> "Frame":
+    def then(self, forward: Array, inverse: Array, logdet: Array | float = 0.0) -> "Frame":
         uu, ww = inverse @ self.uu @ inverse.T, forward.T @ self.ww @ forward
-        return Frame(self.forward @ forward, inverse @ self.inverse, uu, ww)
+        return Frame(self.forward @ forward, inverse @ self.inverse, self.logdet + logdet, uu, ww)
 
     def carry(self, stats: Statistics, n: Array) -> Statistics:
         """The statistics of the moved Z."""
         yu = tuple(yu @ self.inverse.T for yu in stats.yu)
-        entropy = stats.entropy - n * jnp.linalg.slogdet(self.forward)[1]
-        return Statistics(self.uu, yu, stats.yy, entropy)
+        return Statistics(self.uu, yu, stats.yy, stats.entropy - n * self.logdet)
 
 
 def identity(uu: Array, ww: Sequence[Array]) -> Frame:
-    return Frame(jnp.eye(len(uu)), jnp.eye(len(uu)), uu, jnp.stack(ww))
+    return Frame(jnp.eye(len(uu)), jnp.eye(len(uu)), jnp.zeros(()), uu, jnp.stack(ww))
 
 
 def shear(frame: Frame, alpha: Array, source: Array, target: Array, normal: Array | None) -> Frame:
@@ -89,10 +90,12 @@ def rotate(frame: Frame, problem: Problem) -> Frame:
 
     def value(at: Frame) -> Array:
         norms = jnp.diagonal(at.ww, axis1=1, axis2=2)
-        volume = surplus * jnp.linalg.slogdet(at.forward)[1]
-        return volume - jnp.trace(at.uu) / 2 - jnp.sum(shape * jnp.log(rate + norms / 2))
+        return (
+            surplus * at.logdet - jnp.trace(at.uu) / 2 - jnp.sum(shape * jnp.log(rate + norms / 2))
+        )
 
-    def newton(_: int, at: Frame) -> Frame:
+    def newton(search: _Search) -> _Search:
+        at = search.frame
         s, norms = jnp.diag(at.uu), jnp.diagonal(at.ww, axis1=1, axis2=2)
         alpha = shape / (rate + norms / 2)
         gradient = at.uu + surplus * eye - jnp.sum(at.ww * alpha[:, None, :], axis=0)
@@ -102,22 +105,39 @@ def rotate(frame: Frame, problem: Problem) -> Frame:
         h += jnp.maximum(jnp.abs(least), 1.0) - least
         step = (h.T * gradient - c * gradient.T) / (h * h.T - c * c)
         step = jnp.where(eye == 1, gradient / (2 * s[None, :]), step)
-        step /= jnp.maximum(1.0, jnp.abs(step).max())
-        before = value(at)
+        step *= search.damping / jnp.maximum(1.0, jnp.abs(step).max())
 
-        def attempt(state: tuple[Array, Array, Frame]) -> tuple[Array, Array, Frame]:
-            # The Cayley map keeps a rotation orthogonal, where I + E would pay N E^4 for it.
-            half = state[0] * step / 2
-            forward, inverse = 2 * jnp.linalg.inv(jnp.stack([eye - half, eye + half])) - eye[None]
-            moved = at.then(forward, inverse)
-            return state[0] / 3, value(moved) >= before, moved
+        moved = at.then(*_cayley(step))
+        after = value(moved)
+        better = after >= search.value
+        return _Search(
+            Frame(*(jnp.where(better, new, old) for new, old in zip(moved, at, strict=True))),
+            jnp.where(better, after, search.value),
+            jnp.where(better, jnp.minimum(2 * search.damping, 1), search.damping / 3),
+            jnp.where(jnp.sum(gradient * step) > _NEGLIGIBLE_GAIN, search.left - 1, 0),
+        )
 
-        start = (jnp.array(1.0), jnp.array(False), at)
-        _, better, moved = lax.while_loop(lambda s: ~s[1] & (s[0] > 0.01), attempt, start)
-        return Frame(*(jnp.where(better, new, old) for new, old in zip(moved, at, strict=True)))
-
-    block = lax.fori_loop(
-        0, _NEWTON_STEPS, newton, Frame(eye, eye, frame.uu[p:, p:], frame.ww[:, p:, p:])
-    )
+    start = Frame(eye, eye, jnp.zeros(()), frame.uu[p:, p:], frame.ww[:, p:, p:])
+    search = _Search(start, value(start), jnp.ones(()), jnp.array(_NEWTON_STEPS))
+    block = lax.while_loop(lambda at: at.left > 0, newton, search).frame
     whole = jnp.eye(len(frame.uu)).at[p:, p:]
-    return frame.then(whole.set(block.forward), whole.set(block.inverse))
+    return frame.then(whole.set(block.forward), whole.set(block.inverse), block.logdet)
+
+
+class _Search(NamedTuple):
+    frame: Frame
+    value: Array
+    damping: Array
+    left: Array
+
+
+def _cayley(step: Array) -> tuple[Array, Array, Array]:
+    """R = (I - E/2)^-1 (I + E/2), its inverse and its log determinant.
+
+    This keeps a rotation orthogonal, where I + E would pay N E^4 for it.
+    """
+    eye = jnp.eye(len(step))
+    halves = jnp.stack([eye - step / 2, eye + step / 2])
+    roots, logdets = inverse_root(halves.mT @ halves)
+    forward, inverse = 2 * roots @ (halves @ roots).mT - eye[None]
+    return forward, inverse, logdets[0] - logdets[1]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pcca.inference.compress import Compressed, principal
+from pcca.inference.compress import Compressed, count_spikes, principal
 
 
 def starts(
@@ -12,24 +12,27 @@ def starts(
 ) -> Iterator[np.ndarray]:
     """`count` values of Z with Z'Z = n I, as far as the data's rank allows.
 
-    The first holds the residuals' principal components, each view weighing the same, and the
-    rest are rotations of it. Full noise absorbs whatever lies within a view, so there `whiten`
-    starts from canonical variates. With `random`, each start is a random projection instead.
+    The first holds the residuals' principal components, each view weighing the same; the rest,
+    and with `random` all, are random projections. Full noise absorbs whatever lies within a
+    view, so there `whiten` uses canonical variates, and restarts stay near them.
     """
     rng = np.random.default_rng(seed)
     parts = [principal(r)[0] if whiten else r / np.linalg.norm(r) for r in data.residuals()]
     joined = np.hstack(parts)
-    leading = _leading(joined, k)
+    vectors, values = _signed(joined)
+    # A column started on the largest noise component lingers there; a random one soon dies.
+    few = whiten or len(values) < 4 * k
+    spikes = count_spikes(values, max(data.n, joined.shape[1]), margin=2)
+    leading = np.arange(k) < (k if few else spikes)
     for index in range(count):
-        if random:
-            z = _leading(joined @ rng.standard_normal((joined.shape[1], k)), k)
-        else:
-            z = leading @ np.linalg.qr(rng.standard_normal((k, k)))[0] if index else leading
-        yield z * np.sqrt(data.n)
+        mix = values[:, None] * rng.standard_normal((len(values), k)) / np.linalg.norm(values)
+        if not random and (index == 0 or whiten):
+            mix = np.where(leading, np.eye(len(values), k) + 0.3 * (index > 0) * mix, mix)
+        z = vectors @ np.linalg.qr(mix)[0]
+        yield np.pad(z, ((0, 0), (0, k - z.shape[1]))) * np.sqrt(data.n)
 
 
-def _leading(rows: np.ndarray, k: int) -> np.ndarray:
-    vectors = principal(rows)[0][:, :k]
-    # Fix the signs by the data, so that they do not hang on rounding inside LAPACK.
-    vectors = vectors * np.where(np.sum((rows.T @ vectors) ** 3, axis=0) < 0, -1, 1)
-    return np.pad(vectors, ((0, 0), (0, k - vectors.shape[1])))
+def _signed(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fix the signs by the data, so that they do not hang on rounding inside LAPACK."""
+    vectors, values = principal(rows)
+    return vectors * np.where(np.sum(vectors**3, axis=0) < 0, -1, 1), values

@@ -16,6 +16,7 @@ from pcca.inference.factors import (
     Loadings,
     NoiseKind,
     Statistics,
+    invert,
     outer,
     times,
 )
@@ -28,8 +29,7 @@ def latent(means: Sequence[Array], precisions: Sequence[Array], gram: Array, p: 
 
     `gram` is G = sum_m <W_m' L_m W_m>, whose first `p` rows and columns are the covariates'.
     """
-    covariance = jnp.linalg.inv(jnp.eye(len(gram) - p) + gram[p:, p:])
-    covariance = (covariance + covariance.T) / 2
+    covariance = invert(jnp.eye(len(gram) - p) + gram[p:, p:])
     from_ys = (times(lam, w[:, p:]) @ covariance for w, lam in zip(means, precisions, strict=True))
     return Latent(-gram[:p, p:] @ covariance, tuple(from_ys), covariance)
 

@@ -14,7 +14,8 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from pcca.models.priors import Hyper
+from pcca.models.marginal import log_likelihood
+from pcca.models.priors import Hyper, default_hyper
 
 Views = Sequence[Array]
 
@@ -68,6 +69,11 @@ def gaussian(x: Array, weights: Views, noises: Views, ys: Views | None) -> None:
             numpyro.sample(f"y_{view}", normal, obs=None if ys is None else ys[view])
 
 
+def collapsed(n: int, x: Array, weights: Views, noises: Views, ys: Views) -> None:
+    """`gaussian` with z integrated out, for rows that have the cross-products of `n` rows."""
+    numpyro.factor("y", log_likelihood(x, weights, noises, ys, n))
+
+
 @dataclass(frozen=True)
 class Model:
     """A NumPyro model made of three parts. Swap one with `dataclasses.replace`."""
@@ -82,7 +88,7 @@ class Model:
     ) -> None:
         weights, noises = [], []
         for view, width in enumerate(widths):
-            hyper = self.hyper[view] if self.hyper else Hyper()
+            hyper = self.hyper[view] if self.hyper else default_hyper(width)
             weights.append(self.loadings(view, width, x.shape[1], n_components, hyper))
             noises.append(numpyro.deterministic(f"noise_{view}", self.noise(view, width, hyper)))
         self.likelihood(x, weights, noises, ys)

@@ -3,24 +3,26 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-PerView = float | Sequence[float] | Mapping[str, float]
+PerView = float | Sequence[float] | Mapping[str, float] | None
 
 
 class Hyper(NamedTuple):
     """One view's hyperparameters. They enter compiled code as data, so changing one is free."""
 
-    ard_shape: float = 1e-3
-    ard_rate: float = 1e-3
-    noise_shape: float = 1e-3
-    noise_rate: float = 1e-3
-    wishart_df: float = 2.0
-    wishart_scale: float = 0.1
+    ard_shape: float
+    ard_rate: float
+    noise_shape: float
+    noise_rate: float
+    wishart_df: float
+    wishart_scale: float
 
 
-_DEFAULT = Hyper()
+def default_hyper(width: int) -> Hyper:
+    """The ARD rate sets how small a column of W can get. That adds up over a view's columns,
+    so a fixed rate would force wide views to share something."""
+    return Hyper(0.1, 5e-3 / width, 1.0, 0.05, wishart_df=2.0, wishart_scale=0.1)
 
 
 @dataclass(frozen=True)
@@ -31,44 +33,53 @@ class Prior:
         tau      ~ Gamma(noise_shape, noise_rate)         GSPCCA's noise precision
         Psi_m    ~ InverseWishart(d_m + wishart_df, wishart_scale * I)     BPCCA's noise
 
-    Each value is a number, a sequence with an entry for each view, or a dict by view name
-    (views left out get the default).
+    Each value is a number, a sequence with an entry for each view, or a dict by view name.
+    Whatever is left out comes from `default_hyper`.
     """
 
-    ard_shape: PerView = _DEFAULT.ard_shape
-    ard_rate: PerView = _DEFAULT.ard_rate
-    noise_shape: PerView = _DEFAULT.noise_shape
-    noise_rate: PerView = _DEFAULT.noise_rate
-    wishart_df: PerView = _DEFAULT.wishart_df
-    wishart_scale: PerView = _DEFAULT.wishart_scale
+    ard_shape: PerView = None
+    ard_rate: PerView = None
+    noise_shape: PerView = None
+    noise_rate: PerView = None
+    wishart_df: PerView = None
+    wishart_scale: PerView = None
 
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
             if isinstance(value, Mapping):
-                object.__setattr__(self, field.name, MappingProxyType(dict(value)))
+                object.__setattr__(self, field.name, _ByName(value.items()))
             elif isinstance(value, Sequence):
                 object.__setattr__(self, field.name, tuple(value))
 
-    def for_views(self, names: Sequence[str]) -> tuple[Hyper, ...]:
-        """The hyperparameters of each named view."""
-        columns = [_spread(key, getattr(self, key), names) for key in Hyper._fields]
-        return tuple(Hyper(*row) for row in zip(*columns, strict=True))
+    def for_views(self, widths: Mapping[str, int]) -> tuple[Hyper, ...]:
+        """The hyperparameters of views with these names and widths."""
+        given = {key: _spread(key, getattr(self, key), list(widths)) for key in Hyper._fields}
+        return tuple(
+            default_hyper(width)._replace(**{k: v[name] for k, v in given.items() if name in v})
+            for name, width in widths.items()
+        )
 
 
-def _spread(key: str, value: PerView, names: Sequence[str]) -> list[float]:
-    if isinstance(value, Mapping):
-        if unknown := sorted(set(value) - set(names)):
-            raise ValueError(f"the prior's {key} names {unknown}, but the views are {list(names)}")
-        values = [value.get(name, getattr(_DEFAULT, key)) for name in names]
-    else:
-        values = list(value) if isinstance(value, Sequence) else [value] * len(names)
-    if len(values) != len(names):
-        raise ValueError(f"the prior's {key} has {len(values)} entries for {len(names)} views")
+class _ByName(tuple):
+    """A dict's items, frozen."""
+
+
+def _spread(key: str, value: Any, names: list[str]) -> dict[str, float]:
+    if value is None:
+        return {}
+    if not isinstance(value, _ByName):
+        values = value if isinstance(value, tuple) else [value] * len(names)
+        if len(values) != len(names):
+            raise ValueError(f"the prior's {key} has {len(values)} entries for {len(names)} views")
+        value = zip(names, values, strict=True)
+    spread = {name: float(number) for name, number in value}
+    if unknown := sorted(set(spread) - set(names)):
+        raise ValueError(f"the prior's {key} names {unknown}, but the views are {names}")
     floor = -1 if key == "wishart_df" else 0
-    if not all(floor < v < math.inf for v in values):
-        raise ValueError(f"the prior's {key} must be finite and above {floor}, not {value}")
-    return [float(v) for v in values]
+    if not all(floor < number < math.inf for number in spread.values()):
+        raise ValueError(f"the prior's {key} must be finite and above {floor}, not {spread}")
+    return spread
 
 
 PAPER_PRIOR = Prior(1e-14, 1e-14, 1e-14, 1e-14, wishart_df=0.0, wishart_scale=1e-14)

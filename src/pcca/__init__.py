@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pcca.comparison import compare as compare
     from pcca.errors import ConvergenceWarning as ConvergenceWarning
     from pcca.errors import InputError as InputError
     from pcca.examples import penguins as penguins
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from pcca.models.priors import Prior as Prior
     from pcca.options import PAPER as PAPER
     from pcca.options import Options as Options
+    from pcca.priorcheck import prior_predictive as prior_predictive
     from pcca.result import Fit as Fit
 
 # Names load on first use, so that `pcca --help` does not wait for JAX.
@@ -19,6 +21,8 @@ _HOMES = {
     "InputError": "errors",
     "penguins": "examples",
     "fit": "fitting",
+    "compare": "comparison",
+    "prior_predictive": "priorcheck",
     "Prior": "models.priors",
     "PAPER": "options",
     "Options": "options",

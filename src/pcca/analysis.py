@@ -10,7 +10,7 @@ from pcca import choose, count, methods
 from pcca.dataset import Rows
 from pcca.errors import ConvergenceWarning, InputError
 from pcca.inference import canonical, diagnostics, selection
-from pcca.inference.params import Draws, Params, flatten, with_intercept, with_mean_error
+from pcca.inference.params import Draws, Params, flatten, with_intercept
 from pcca.job import Job, Outcome
 from pcca.layout import Layout
 from pcca.significance import PairTest, Tester
@@ -18,6 +18,7 @@ from pcca.significance import PairTest, Tester
 _WORST_R_HAT = 1.05
 _LEAST_ESS = 100
 _MOST_DIVERGENT = 0.01
+_CHEAP_SWEEP = 5e6
 
 
 class LeastSquares(NamedTuple):
@@ -56,7 +57,7 @@ class Analysis:
         if job.method in ("svi", "nuts"):
             from pcca import reference
 
-            return reference.run(job, start)
+            return reference.run(job, start, self._layout, self._rows)
         return start
 
     def _log_scale(self) -> float:
@@ -80,7 +81,9 @@ class Analysis:
     @cached_property
     def tests(self) -> list[PairTest]:
         job, permutations = self.job, self.job.options.permutations
-        return Tester(job.data, self._layout, self._rows, self._test, permutations, job.seed).pairs()
+        return Tester(
+            job.data, self._layout, self._rows, self._test, permutations, job.seed
+        ).pairs()
 
     @cached_property
     def _passed(self) -> tuple[int, ...]:
@@ -112,20 +115,21 @@ class Analysis:
         if job.method == "auto":
             return self.calibrated
         if outcome.draws is not None:
-            return self._completed(outcome.draws)
+            return outcome.draws
         if job.model == "ppcca":
             return methods.bootstrap(job, outcome)
         if job.method == "gibbs":
-            return self._completed(methods.sample(job, outcome, calibrate=False))
-        return self._completed(methods.mean_field(job, outcome))
+            return methods.sample(job, outcome, calibrate=False)
+        return methods.mean_field(job, outcome)
 
     @cached_property
     def calibrated(self) -> Draws:
         """The draws behind intervals and predictions."""
         if self.job.method in ("gibbs", "nuts") or self.outcome.state is None:
             return self.own
-        for thin in (1, 4):
-            draws = self._completed(methods.sample(self.job, self.outcome, True, thin))
+        cheap = self.job.sweep_cost(self.outcome.n_components) < _CHEAP_SWEEP
+        for thin in (1, 5) if cheap else (1,):
+            draws = methods.sample(self.job, self.outcome, True, thin)
             if self.job.options.draws or not self._faults(draws):
                 break
         self._check(draws, "the intervals are rough; raise draws and warmup")
@@ -140,12 +144,6 @@ class Analysis:
         fits, spread = job.data.regressions(), np.linalg.norm(np.linalg.pinv(job.data.x), axis=1)
         errors = tuple(np.outer(fit.scale(), spread) for fit in fits)
         return LeastSquares(tuple(fit.coefficients for fit in fits), errors, job.data.residual_df)
-
-    def _completed(self, draws: Draws) -> Draws:
-        if self.job.data.gaps is not None:
-            return draws._replace(params=with_intercept(draws.params))
-        rng = np.random.default_rng([self.job.seed, 1])
-        return draws._replace(params=with_mean_error(draws.params, self._layout.n_rows, rng))
 
     def _faults(self, draws: Draws) -> list[str]:
         r_hat, ess, divergent = diagnostics.mixing(draws, self._passed)

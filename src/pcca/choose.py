@@ -26,14 +26,16 @@ def check_names(model: Any, method: str) -> None:
         raise InputError(f"model must be a NumPyro model or one of {listed(['auto', *NOISE])}")
     if method not in METHODS:
         raise InputError(f"method must be one of {listed(METHODS, 9)}, not {method!r}")
-    if callable(model):
-        what, fine = "a model of your own, which has no closed-form updates", ["svi", "nuts"]
-    elif model == "ppcca":
-        what, fine = "'ppcca'", ["exact", "em", "svi", "nuts"]
-    else:
-        what, fine = repr(model), ["cavi", "gibbs", "svi", "nuts"]
-    if model != "auto" and method not in ("auto", *fine):
-        raise InputError(f"method {method!r} cannot fit {what}; the methods that work are {listed(fine)}")
+    if model != "auto" and method not in ("auto", *methods_for(model)):
+        what = "a model of your own, which has no closed-form updates" if callable(model) else repr(model)
+        raise InputError(
+            f"method {method!r} cannot fit {what}; methods that work are {listed(methods_for(model))}"
+        )
+
+
+def methods_for(model: Any) -> list[str]:
+    closed_form = [] if callable(model) else ["exact", "em"] if model == "ppcca" else ["cavi", "gibbs"]
+    return [*closed_form, "svi", "nuts"]
 
 
 def model_for(data: Compressed, method: str) -> tuple[str, str]:
@@ -76,8 +78,8 @@ def check_data(model: str, method: str, data: Compressed, layout: Layout) -> Non
         limits.check_full_noise(model, name, width)
         if rows <= width and model == "bpcca":
             raise InputError(
-                f"model 'bpcca' needs more rows than columns in each view, and {name!r} has {width} "
-                f"columns for {rows} rows left after the covariates; use model='gspcca-diag'"
+                f"model 'bpcca' needs more rows than columns, and {name!r} has {width} columns "
+                f"for {rows} rows left after the covariates; use model='gspcca-diag'"
             )
     if model == "ppcca":
         _check_likelihood_is_bounded(data, layout)
@@ -98,7 +100,9 @@ def _check_likelihood_is_bounded(data: Compressed, layout: Layout) -> None:
     residuals = np.hstack(data.residuals())
     if len(principal(residuals / np.linalg.norm(residuals, axis=0))[1]) < residuals.shape[1]:
         cells = [f"{view.name}: {view.columns[j]}" for view in layout.views for j in view.used]
-        found = [cell for cell, ok in zip(cells, independent_columns(residuals), strict=True) if not ok]
+        found = [
+            cell for cell, ok in zip(cells, independent_columns(residuals), strict=True) if not ok
+        ]
         raise InputError(
             f"maximum likelihood needs columns that the others do not determine, unlike "
             f"{listed(found) or 'some here'}; remove those, or use model='auto'"

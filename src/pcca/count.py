@@ -37,10 +37,10 @@ def by_evidence(
     counts = []
     for pair, (test, (a, b)) in enumerate(zip(tests, canonical.pairs(len(widths)), strict=True)):
         cells = max(test.n_rows * (widths[a] + widths[b]), 1)
-        later = np.clip(50 / cells, 0.005, LEVEL)
+        later = np.clip(60 / cells, 0.005, LEVEL)
         near_miss = min(200 / cells, 0.5) if test.classical else 0
         count = int(test.p_value(0) <= LEVEL / len(tests))
-        while count and (p_value := test.p_value(count)) <= max(later, near_miss):
+        while count and (p_value := test.step(count)) <= max(later, near_miss):
             if p_value > later:
                 bounds = lower_bounds()[pair] if lower_bounds else np.zeros(0)
                 if not np.any(bounds[count:] > NOTABLE_CORRELATION):

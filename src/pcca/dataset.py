@@ -126,11 +126,15 @@ def _copying(chunks: Iterator[np.ndarray], copy: np.ndarray, stride: int) -> Ite
         yield chunk
 
 
-def _block_numbers(blocks: Any, joined: Joined, id_column: str | None, rows: np.ndarray) -> np.ndarray:
+def _block_numbers(
+    blocks: Any, joined: Joined, id_column: str | None, rows: np.ndarray
+) -> np.ndarray:
     """`blocks` names a covariate column, or is a column of its own."""
     if isinstance(blocks, str):
         if blocks not in joined.covariates:
-            raise InputError(f"blocks={blocks!r} is not among the covariates; pass the column itself")
+            raise InputError(
+                f"blocks={blocks!r} is not among the covariates; pass the column itself"
+            )
         column = joined.covariates[blocks]
     else:
         rows_only = pd.DataFrame({"row": 0}, index=joined.labels)

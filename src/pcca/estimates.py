@@ -35,6 +35,7 @@ class Estimates:
         self.sampled = settings["method"] in ("gibbs", "nuts")
         self.from_draws = self.sampled or settings["method"] == "auto"
         self.likelihood = settings["model"] == "ppcca"
+        self.gaussian = not settings["own_likelihood"]
         self.dimension = settings["n_components"]
 
     @cached_property
@@ -67,17 +68,33 @@ class Estimates:
         """Draws of the shared loadings, turned to match the estimate."""
         return canonical.aligned(canonical.loadings(draws, self.n_components), self.shared)
 
+    def correlation_limits(self, level: float) -> list[tuple[np.ndarray, ...]]:
+        """Estimates, lower ends and upper ends for each pair.
+
+        Draws of a canonical correlation run high, so the lower end is taken along the estimated
+        directions. A bootstrap's draws are reflected about the estimate instead.
+        """
+        points, draws = map(canonical.correlations, (self.point, self.draws))
+        ends = [interval(_fisher(rho), level) for rho in draws]
+        if self.results.calibrated.kind == "parametric bootstrap":
+            ends = [2 * _fisher(rho) - pair[::-1] for rho, pair in zip(points, ends, strict=True)]
+        else:
+            fixed = canonical.along_fixed_directions(self.draws, self.point)
+            for pair, rho in zip(ends, fixed, strict=True):
+                pair[0] = np.minimum(pair[0], interval(_fisher(rho), level)[0])
+            if self.from_draws:
+                points = list(map(_medians, draws, fixed, self.results.count.by_pair))
+        return [
+            (rho, *np.tanh(np.maximum(pair, 0))) for rho, pair in zip(points, ends, strict=True)
+        ]
+
     def correlations(self, level: float) -> pd.DataFrame:
         results, names, rows = self.results, self.layout.names, []
-        points, draws = map(canonical.correlations, (results.estimate, self.draws))
+        limits, shown = self.correlation_limits(level), self.shown()
         for pair, (a, b) in enumerate(canonical.pairs(len(names))):
-            estimate = np.median(draws[pair], axis=0) if self.from_draws else points[pair]
-            ends = interval(_fisher(draws[pair]), level)
-            if results.calibrated.kind == "parametric bootstrap":
-                ends = 2 * _fisher(estimate) - ends[::-1]
-            lower, upper = np.tanh(np.maximum(ends, 0))
-            for k in range(self.shown()[pair]):
-                # A correlation cannot be negative, so even pure noise has draws above zero.
+            estimate, lower, upper = limits[pair]
+            for k in range(shown[pair]):
+                # Even pure noise has its best direction, so only support lifts the lower end.
                 low = min(lower[k], estimate[k]) if k < results.count.by_pair[pair] else 0.0
                 values = (estimate[k], low, max(upper[k], estimate[k]))
                 rows.append((names[a], names[b], k + 1, *values, results.tests[pair].p_value(k)))
@@ -115,7 +132,9 @@ class Estimates:
         for view, estimate, draws in blocks:
             lower, upper = interval(draws, level)
             ends = (estimate, np.minimum(lower, estimate), np.maximum(upper, estimate))
-            parts.append(_long(view, "component", components, *(a * view.scale[:, None] for a in ends)))
+            parts.append(
+                _long(view, "component", components, *(a * view.scale[:, None] for a in ends))
+            )
         return pd.concat(parts, ignore_index=True)
 
     def weights(self) -> pd.DataFrame:
@@ -149,13 +168,22 @@ class Estimates:
         for (a, b), test in zip(canonical.pairs(len(names)), self.results.tests, strict=True):
             head = {"view_a": names[a], "view_b": names[b]}
             body = {"component": np.arange(len(test.p_values)) + 1, "test": test.name}
-            body |= {"n_rows": test.n_rows, "p_value": test.p_values}
-            parts.append(pd.DataFrame(head | body | (test.classical._asdict() if test.classical else {})))
+            body |= {"n_rows": test.n_rows, "p_value": np.maximum.accumulate(test.p_values)}
+            parts.append(
+                pd.DataFrame(head | body | (test.classical._asdict() if test.classical else {}))
+            )
         return pd.concat(parts, ignore_index=True)
 
 
+def _medians(free: np.ndarray, fixed: np.ndarray, supported: int) -> np.ndarray:
+    """Posterior medians; for unsupported components, which are mostly noise, the shrunk ones."""
+    medians = np.median(free, axis=0)
+    medians[supported:] = np.clip(np.median(fixed, axis=0), 0, medians)[supported:]
+    return np.minimum.accumulate(medians)
+
+
 def _fisher(correlations: np.ndarray) -> np.ndarray:
-    return np.arctanh(np.minimum(correlations, 1 - 1e-15))
+    return np.arctanh(np.clip(correlations, 1e-15 - 1, 1 - 1e-15))
 
 
 def _long(view: Block, key: str, labels: list, *values: np.ndarray) -> pd.DataFrame:

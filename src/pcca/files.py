@@ -67,7 +67,9 @@ def _parquet(path: Path, cells: int | None) -> Iterator[pd.DataFrame]:
             size = max(1, (cells or 0) // len(file.schema_arrow))
             for batch in file.iter_batches(size, use_threads=False) if cells else [file.read()]:
                 frame = batch.to_pandas()
-                yield frame.reset_index(drop=frame.index.names == [None] and frame.index.dtype != object)
+                yield frame.reset_index(
+                    drop=frame.index.names == [None] and frame.index.dtype != object
+                )
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path.name} cannot be read as Parquet: {error}") from None
 
@@ -99,13 +101,14 @@ def _text(path: Path, form: Format, cells: int | None) -> Iterator[pa.Table]:
     import duckdb
 
     # Only local files are read, so DuckDB has no need to fetch extensions.
-    config = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    query = "FROM read_csv(?, header=false, all_varchar=true, encoding=?, comment='', hive_partitioning=false)"
+    config: dict = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    options = "header=false, all_varchar=true, comment='', hive_partitioning=false"
+    query = f"FROM read_csv(?, encoding=?, {options})"
     literal = "".join(f"[{c}]" if c in "*?[" else c for c in str(path.resolve()))
     try:
         with duckdb.connect(config=config) as connection:
             connection.execute("SET enable_progress_bar = false")
-            result = connection.execute(query, [literal, form.encoding])
+            result = connection.sql(query, params=[literal, form.encoding])
             if cells is None:
                 yield result.to_arrow_table()
                 return
@@ -120,7 +123,9 @@ def _reason(message: str) -> str:
         return "it is not in the expected encoding; pass --encoding latin-1 or --encoding utf-16"
     lines = [line for line in message.splitlines() if "Line:" in line or "Expected Number" in line]
     found = "; ".join(line.removeprefix("Invalid Input Error: ")[:100] for line in lines)
-    return f"{found or 'no separator splits it evenly'}; give every row the header's number of cells"
+    return (
+        f"{found or 'no separator splits it evenly'}; give every row the header's number of cells"
+    )
 
 
 def _header(path: Path, columns: list[pa.ChunkedArray]) -> tuple[int, list[str]]:
@@ -132,7 +137,11 @@ def _header(path: Path, columns: list[pa.ChunkedArray]) -> tuple[int, list[str]]
             f"{path.name} holds no table: it needs a header and rows of two or more cells, "
             "the same number in each"
         )
-    start = next(i for i, count in enumerate(counts) if count >= max(max(counts) - 1, 2) or count == max(counts))
+    start = next(
+        i
+        for i, count in enumerate(counts)
+        if count >= max(max(counts) - 1, 2) or count == max(counts)
+    )
     names = list(rows[start])
     for j, column in enumerate(columns):
         if not names[j] and pc.any(pc.not_equal(column[start:], "")).as_py():
@@ -157,17 +166,21 @@ def _present(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _decimal_mark(path: Path, columns: dict[str, pa.ChunkedArray], form: Format) -> str:
     """The mark under which more cells are numbers. 1,234 alone could be either."""
-    chunks = [c for name, column in columns.items() if not _is_text(name, form) for c in column.chunks]
+    chunks = [
+        c for name, column in columns.items() if not _is_text(name, form) for c in column.chunks
+    ]
     cells = pa.chunked_array(chunks, next(iter(columns.values())).type)
     with_comma = cells.filter(pc.match_substring(cells, ","))
     if not pc.any(pc.match_substring_regex(with_comma, "|".join(_PATTERNS.values()))).as_py():
         return "."
     point, comma = (pc.match_substring_regex(cells, _PATTERNS[mark]) for mark in ".,")
-    only_point, only_comma = (pc.sum(pc.and_not(a, b)).as_py() for a, b in ((point, comma), (comma, point)))
+    only_point, only_comma = (
+        pc.sum(pc.and_not(a, b)).as_py() for a, b in ((point, comma), (comma, point))
+    )
     if only_point == only_comma:
         raise InputError(
-            f"{path.name} has numbers such as {with_comma[0].as_py()!r}, where the comma could mark "
-            "decimals or thousands; say which with --decimal , or --decimal ."
+            f"{path.name} has numbers such as {with_comma[0].as_py()!r}, where the comma could "
+            "mark decimals or thousands; say which with --decimal , or --decimal ."
         )
     return "." if only_point > only_comma else ","
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from pcca import choose, dataset
 from pcca.analysis import Analysis
+from pcca.dataset import Rows
 from pcca.errors import InputError, listed
 from pcca.job import Job
 from pcca.layout import Layout
@@ -60,8 +61,7 @@ def fit(
     Raises:
         InputError: The input cannot be used; the message says why and what to do.
     """
-    choose.check_names(model, method)
-    _check_choices(model, method, n_components, missing, test, blocks, seed)
+    check_choices(model, method, n_components, missing, test, blocks, seed)
     if not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, as in 0.95, not {level!r}")
     source, rows = dataset.read(
@@ -72,7 +72,13 @@ def fit(
         drop_incomplete=missing == "drop",
         blocks=blocks,
     )
-    job, layout, notes = plan(source, model, method, n_components, prior, options, seed, progress)
+    planned = plan(source, model, method, n_components, prior, options, seed, progress)
+    return carry_out(*planned, rows, test, missing, level)
+
+
+def carry_out(
+    job: Job, layout: Layout, notes: list[str], rows: Rows | None, test: str, missing: str, level: float
+) -> Fit:
     analysis = Analysis(job, layout, rows, test)
     return Fit(layout, analysis, rows, _settings(analysis, test, missing), tuple(notes), level)
 
@@ -100,7 +106,7 @@ def plan(
     method = choose.method_for(name, data) if method == "auto" else method
     choose.check_data(name, method, data, layout)
     try:
-        hyper = prior.for_views(layout.names)
+        hyper = prior.for_views(dict(zip(layout.names, data.widths, strict=True)))
     except ValueError as error:
         raise InputError(str(error)) from None
     k = int(n_components) if isinstance(n_components, Integral) else n_components
@@ -109,9 +115,11 @@ def plan(
     return Job(data, name, custom, method, hyper, k, options, int(seed), progress), layout, notes
 
 
-def _check_choices(
+def check_choices(
     model: Any, method: str, n_components: Any, missing: str, test: str, blocks: Any, seed: Any
 ) -> None:
+    """Refuse what can be refused without reading the data."""
+    choose.check_names(model, method)
     likelihood = model == "ppcca" or method in ("exact", "em")
     whole = isinstance(n_components, Integral) and int(n_components) >= int(not likelihood)
     if not (n_components is None or whole or (likelihood and n_components in ("bic", "cv"))):
@@ -141,6 +149,7 @@ def _settings(analysis: Analysis, test: str, missing: str) -> dict[str, Any]:
         "seed": job.seed,
         "missing": missing,
         "missing_cells": int(gaps.counts @ np.hstack(gaps.missing).sum(axis=1)) if gaps else 0,
+        "own_likelihood": analysis.outcome.pointwise is not None,
         "test": test,
         "options": options,
     }

@@ -60,7 +60,9 @@ def variables(text: str, columns: Iterable[str]) -> list[str]:
     columns = list(columns)
     needed = {str(name) for name in _parse(text).required_variables} - set(_NUMPY)
     if absent := sorted(needed - set(columns)):
-        raise InputError(f"the formula names {listed(absent)}; the covariates are {listed(columns)}")
+        raise InputError(
+            f"the formula names {listed(absent)}; the covariates are {listed(columns)}"
+        )
     return [column for column in columns if column in needed]
 
 

@@ -42,6 +42,13 @@ class Job(NamedTuple):
         """A progress bar that appears only once the work has taken a while."""
         return tqdm(desc=label, total=total, delay=3, leave=False, disable=not self.progress)
 
+    def sweep_cost(self, k: int) -> int:
+        """Roughly the multiplications in one Gibbs sweep."""
+        data, columns = self.data, sum(self.data.widths)
+        patterns = len(data.gaps.counts) if data.gaps else 0
+        full = sum(d**3 for d in data.widths) if self.kind == "full" else 0
+        return columns * (len(data.x) * (self.p + k) + patterns * k * k) + full
+
     def affordable_draws(self, k: int, wanted: int, least: int = 200) -> int:
         """As many of the wanted draws as memory comfortably allows."""
         size = sum(d * (self.p + k + (d if self.kind == "full" else 1)) for d in self.data.widths)
@@ -53,6 +60,8 @@ class Outcome(NamedTuple):
     """`estimate` is in the form of the compressed data: with gaps, mu is still a coefficient.
 
     `state` holds mean-field factors, and `draws` a method's own draws, where there are any.
+    `bound` is an approximation's final bound, on the standardised data. For a likelihood of the
+    user's own, `pointwise` gives each draw's log density of each row, and its simulated rows.
     """
 
     estimate: Params
@@ -62,3 +71,5 @@ class Outcome(NamedTuple):
     state: State | None = None
     draws: Draws | None = None
     notes: tuple[str, ...] = ()
+    bound: float | None = None
+    pointwise: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None

@@ -74,7 +74,12 @@ def join(views: Any, covariates: Any, id_column: str | None) -> Joined:
 
 def _counts_rows(index: pd.Index) -> bool:
     """pandas' default index says nothing of which sample a row is."""
-    return index.name is None and isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1
+    return (
+        index.name is None
+        and isinstance(index, pd.RangeIndex)
+        and index.start == 0
+        and index.step == 1
+    )
 
 
 def _check_labels(what: str, index: pd.Index) -> None:

@@ -5,9 +5,8 @@ import numpy as np
 from pcca import choose
 from pcca.errors import InputError
 from pcca.inference import cavi, conjugate, gibbs, ppcca
-from pcca.inference.compress import principal
-from pcca.inference.params import Draws, apply
-from pcca.inference.permutation import count_spikes
+from pcca.inference.compress import count_spikes, principal
+from pcca.inference.params import Draws, independent, with_intercept, with_mean_error
 from pcca.job import Job, Outcome
 
 _FIRST_BOUND = 10
@@ -40,7 +39,7 @@ def bootstrap(job: Job, outcome: Outcome) -> Draws:
     data, k = job.data._replace(n=job.data.n + 1), outcome.n_components
     count = job.options.draws or job.affordable_draws(k, 1000 if len(data.ys) == 2 else 400)
     params = ppcca.bootstrap(data, outcome.estimate, k, count, job.seed)
-    return Draws(apply(lambda a: a[None], params), "parametric bootstrap", {}, {})
+    return independent(params, "parametric bootstrap", {}, {})
 
 
 def ascend(job: Job, at_least: int = 0) -> Outcome:
@@ -72,9 +71,10 @@ def ascend(job: Job, at_least: int = 0) -> Outcome:
         if given or not is_full(ascent.state):
             break
         k = _bound(max(k + 1, _spikes(job)), most)
-    notes = (f"All {k} factors are in use, so n_components may be limiting the answer.",)
+    notes: tuple[str, ...] = (f"All {k} factors are in use, so n_components may be limiting the answer.",)
     state, trace, converged = ascent
-    return Outcome(state.params(job.p), trace, converged, k, state, notes=notes * is_full(state))
+    notes = notes * is_full(state)
+    return Outcome(state.params(job.p), trace, converged, k, state, notes=notes, bound=trace[-1])
 
 
 def _bound(needed: int, most: int) -> int:
@@ -91,9 +91,22 @@ def _spikes(job: Job) -> int:
 def mean_field(job: Job, outcome: Outcome) -> Draws:
     assert outcome.state is not None
     count = job.options.draws or job.affordable_draws(outcome.n_components, 1000)
-    params, alpha = conjugate.mean_field(outcome.state, job.p, count, job.seed)
+    params, alpha, log_q = conjugate.mean_field(outcome.state, job.p, count, job.seed)
     log_prior = conjugate.log_prior(params, alpha, job.kind, job.hyper)
-    return Draws(params, "mean-field approximation, narrower than the posterior", log_prior, {})
+    stats = {}
+    if job.data.gaps is None:
+        log_joint = conjugate.log_likelihood(params, job.data) + sum(log_prior.values())
+        stats["log_ratio"] = log_joint - log_q
+    kind = "mean-field approximation, narrower than the posterior"
+    return with_means(job, independent(params, kind, log_prior, stats))
+
+
+def with_means(job: Job, draws: Draws) -> Draws:
+    """Fill in mu, which the compressed data hold as a covariate or not at all."""
+    if job.data.gaps is not None:
+        return draws._replace(params=with_intercept(draws.params))
+    rng = np.random.default_rng([job.seed, 1])
+    return draws._replace(params=with_mean_error(draws.params, job.data.n + 1, rng))
 
 
 def sample(job: Job, outcome: Outcome, calibrate: bool, thin: int = 1) -> Draws:
@@ -110,7 +123,7 @@ def sample(job: Job, outcome: Outcome, calibrate: bool, thin: int = 1) -> Draws:
     chains = options.chains or (2 if calibrate else 4)
     total = job.affordable_draws(outcome.n_components, 1000 if calibrate else 4000)
     draws = options.draws or max(4, total // chains)
-    warmup = (50 if calibrate else 200) * thin if options.warmup is None else options.warmup
+    warmup = (100 if calibrate else 200) * thin if options.warmup is None else options.warmup
     with job.bar("Gibbs sampling", chains * (warmup + draws * thin)) as bar:
         params, alpha = gibbs.run(
             job.data,
@@ -127,4 +140,4 @@ def sample(job: Job, outcome: Outcome, calibrate: bool, thin: int = 1) -> Draws:
         )
     log_prior = conjugate.log_prior(params, alpha, job.kind, job.hyper, job.p * calibrate)
     kind = "Gibbs sampling" + (", with covariate effects unshrunk" if calibrate else "")
-    return Draws(params, kind, log_prior, {})
+    return with_means(job, Draws(params, kind, log_prior, {}))

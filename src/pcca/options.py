@@ -55,7 +55,7 @@ class Options:
         floors = {"starts": 1, "max_iterations": 1, "chains": 1, "warmup": 0, "draws": 4}
         for name, floor in {**floors, "permutations": 19}.items():
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and value >= floor):
+            if value is not None and not (isinstance(value, Integral) and int(value) >= floor):
                 raise InputError(f"{name} must be a whole number from {floor} up, not {value!r}")
         if self.tolerance is not None and not self.tolerance >= 0:
             raise InputError(f"tolerance must be zero or more, not {self.tolerance!r}")

@@ -21,9 +21,15 @@ _DRAWS = 100
 
 
 class Predictor:
-    """Rows in the fit's layout, with NaN for whatever they lack."""
+    """Rows in the fit's layout, with NaN for whatever they lack.
 
-    def __init__(self, estimates: Estimates, rows: Rows | None, views: Any, covariates: Any) -> None:
+    With `own`, predictions come from the method's own draws, not the calibrated ones.
+    """
+
+    def __init__(
+        self, estimates: Estimates, rows: Rows | None, views: Any, covariates: Any, own: bool = False
+    ) -> None:
+        self.own = own
         self.estimates, self.layout = estimates, estimates.layout
         if views is not None:
             self.values, self.labels, self.given = _new_rows(self.layout, views, covariates)
@@ -41,7 +47,8 @@ class Predictor:
 
     @cached_property
     def predictive(self) -> Conditional:
-        return condition(flatten(self.estimates.results.calibrated.params, _DRAWS), self.x, self.ys)
+        draws = self.estimates.results.own if self.own else self.estimates.results.calibrated
+        return condition(flatten(draws.params, _DRAWS), self.x, self.ys)
 
     def scores(self) -> pd.DataFrame:
         point = apply(lambda a: a[None], self.estimates.point)
@@ -58,7 +65,9 @@ class Predictor:
             view.name: pd.DataFrame(
                 np.where(np.isnan(own), view.restore(part, self.x), own), self.labels, view.columns
             )
-            for view, own, part in zip(self.layout.views, given, np.split(values, edges, 1), strict=True)
+            for view, own, part in zip(
+                self.layout.views, given, np.split(values, edges, 1), strict=True
+            )
         }
 
     def absent_views(self) -> dict[str, pd.DataFrame]:
@@ -67,11 +76,20 @@ class Predictor:
         return {name: table for name, table in self.filled().items() if name not in self.given}
 
     def limits(self, level: float) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
+        self._require_gaussian()
         half = float(ndtri((1 + level) / 2))
         lower, upper = self.filled(-half), self.filled(half)
         return {name: (lower[name], upper[name]) for name in lower}
 
+    def _require_gaussian(self) -> None:
+        if not self.estimates.gaussian:
+            raise InputError(
+                "predictive intervals and densities are Gaussian, and this model has its own "
+                "likelihood; use the log_likelihood and posterior_predictive groups of to_arviz()"
+            )
+
     def log_density(self) -> np.ndarray:
+        self._require_gaussian()
         return self.predictive.predictive_density() - log_scales(self.layout, self.ys)
 
 
@@ -80,7 +98,9 @@ def log_scales(layout: Layout, ys: list[np.ndarray]) -> np.ndarray:
     return ~np.isnan(np.hstack(ys)) @ np.log(np.concatenate([view.scale for view in layout.views]))
 
 
-def _new_rows(layout: Layout, views: Any, covariates: Any) -> tuple[np.ndarray, pd.Index, list[str]]:
+def _new_rows(
+    layout: Layout, views: Any, covariates: Any
+) -> tuple[np.ndarray, pd.Index, list[str]]:
     if isinstance(views, list | tuple):
         if len(views) != len(layout.views):
             raise InputError(

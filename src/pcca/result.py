@@ -94,7 +94,7 @@ class Fit:
 
     @property
     def weights(self) -> pd.DataFrame:
-        """Canonical weights: they combine a view's adjusted features into unit-variance variates."""
+        """Canonical weights, which combine adjusted features into variates of unit variance."""
         return self._table(self._estimates.weights)
 
     @property

@@ -16,7 +16,7 @@ _ROWS_A_COLUMN = 3
 
 
 class PairTest(NamedTuple):
-    """`p_values` never fall from one component to the next; components past their end have 1."""
+    """Entry k of `p_values` tests component k on the premise that the earlier ones are real."""
 
     name: str
     n_rows: int
@@ -24,6 +24,10 @@ class PairTest(NamedTuple):
     classical: Tests | None = None
 
     def p_value(self, component: int) -> float:
+        """Without that premise: no smaller than any earlier one."""
+        return max(map(self.step, range(component + 1)))
+
+    def step(self, component: int) -> float:
         return float(self.p_values[component]) if component < len(self.p_values) else 1.0
 
 
@@ -84,16 +88,17 @@ class Tester(NamedTuple):
             robust = classical.heavy_tailed(tests, a, b, df)
             name = "wilks, corrected for heavy tails" if np.any(robust > p) else name
             p = np.maximum(p, robust)
-        return PairTest(name, n, np.maximum.accumulate(p), tests)
+        return PairTest(name, n, p, tests)
 
-    def _permute(self, x: np.ndarray, views: list[np.ndarray], blocks: np.ndarray | None) -> PairTest:
+    def _permute(
+        self, x: np.ndarray, views: list[np.ndarray], blocks: np.ndarray | None
+    ) -> PairTest:
         if not (self.rows and self.rows.whole):
             raise InputError(
                 "a permutation test needs every row, and this fit does not hold them all; "
                 "use test='wilks' without blocks, or fit a subset in memory"
             )
         (a, b), kept = permutation.theil(np.column_stack([np.ones(len(x)), x]), views)
-        a, b = permutation.subspace(a), permutation.subspace(b)
         rng, blocks = np.random.default_rng(self.seed), None if blocks is None else blocks[kept]
         p_values = permutation.stepwise(a, b, self.permutations, rng, blocks)
         return PairTest("permutation", len(x), p_values)
@@ -117,5 +122,7 @@ class Tester(NamedTuple):
         if min(a.size, b.size) == 0:
             return PairTest("none: too few rows have both views", len(x), np.ones(1))
         if self._is_classical(a.shape[1], b.shape[1], df):
-            return self._classical(a.T @ b, [a, b], [np.eye(a.shape[1]), np.eye(b.shape[1])], df, len(x))
+            return self._classical(
+                a.T @ b, [a, b], [np.eye(a.shape[1]), np.eye(b.shape[1])], df, len(x)
+            )
         return self._permute(x[:, 1:], views, None if self.blocks is None else self.blocks[rows])

@@ -26,7 +26,9 @@ class Source(NamedTuple):
     notes: tuple[str, ...]
 
 
-def standardise(source: Source, scaling: Scaling, sort: bool) -> tuple[Layout, Compressed, list[str]]:
+def standardise(
+    source: Source, scaling: Scaling, sort: bool
+) -> tuple[Layout, Compressed, list[str]]:
     """Scale by the spread left after the covariates. With `sort`, order columns by name, so
     that their order in the input cannot reach the random numbers."""
     names = [tuple(source.encoding.names), *source.columns.values()]

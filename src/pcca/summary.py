@@ -63,7 +63,9 @@ def components(fit: "Fit") -> pd.DataFrame:
     table, counts = fit.correlations, fit.n_shared_by_pair
     table["support"] = [
         "unsupported" if k > counts[a, b] else "supported" if p <= LEVEL else "likely"
-        for a, b, k, p in zip(table.view_a, table.view_b, table.component, table.p_value, strict=True)
+        for a, b, k, p in zip(
+            table.view_a, table.view_b, table.component, table.p_value, strict=True
+        )
     ]
     return table
 
@@ -104,7 +106,9 @@ def details(fit: "Fit") -> list[str]:
         f"Intervals: {fit.interval_method}. Test: {'; '.join(tests.test.unique())}.",
     ]
     if (components(fit).support == "likely").any():
-        lines.append("A 'likely' component is counted on the model's evidence; its test falls short.")
+        lines.append(
+            "A 'likely' component is counted on the model's evidence; its test falls short."
+        )
     return [*lines, *fit.notes]
 
 

@@ -64,7 +64,7 @@ def _dense(value: Any, what: str) -> np.ndarray:
             )
         return value.toarray()
     if isinstance(value, np.ma.MaskedArray):
-        return value.astype(float).filled(np.nan)
+        return np.ma.filled(value.astype(float), np.nan)
     try:
         array = np.asarray(value)
     except ValueError:

@@ -14,8 +14,8 @@ _OTHERS = ["variance_explained.csv", "scores.csv", "summary.txt", "fit.nc", "rep
 def run(args: Namespace) -> None:
     check_free(args, [f"{name}.csv" for name in _TABLES] + _OTHERS)
     arguments, notes = fit_arguments(args)
-    chosen = {"method": args.method, "test": args.test, "level": args.level}
-    result = fit(**arguments, **chosen | (dict(PAPER) if args.paper else {}))
+    arguments |= {"method": args.method, "test": args.test, "level": args.level}
+    result = fit(**arguments | (dict(PAPER) if args.paper else {}))
     text = "\n".join([result.summary(), *notes])
     print(text)
     if args.out is None:

@@ -27,7 +27,9 @@ class Files:
         found: dict[Column, None] = {}
         for pattern in patterns:
             file, _, rest = pattern.partition(":")
-            pool = [c for c in self.columns if c[0] == file] if file in self.tables and rest else None
+            pool = (
+                [c for c in self.columns if c[0] == file] if file in self.tables and rest else None
+            )
             hits = _matching(pattern, self.columns) or _matching(rest, pool or [])
             if not hits:
                 raise InputError(
@@ -71,13 +73,17 @@ def read_files(paths: list[Path], form: Format, id_column: str | None) -> Files:
     if id_column is None and len(tables) > 1:
         first = [table.columns[0] for table in tables.values()]
         if len({name.casefold() for name in first}) > 1:
-            raise InputError("the files start with different columns; name the one that joins them with --id")
+            raise InputError(
+                "the files start with different columns; name the one that joins them with --id"
+            )
         return read_files(paths, form, first[0])
     if id_column is None:
         return Files(tables, None)
     for stem, table in tables.items():
         if len(hits := _matching(id_column, [(stem, name) for name in table.columns])) != 1:
-            raise InputError(f"{stem!r} has no id column {id_column!r}; it has {listed(table.columns)}")
+            raise InputError(
+                f"{stem!r} has no id column {id_column!r}; it has {listed(table.columns)}"
+            )
         labels = table.pop(hits[0][1])
         table.index = pd.Index(labels.astype(str).where(labels.notna()), name=id_column)
     return Files(tables, id_column)
@@ -99,7 +105,10 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str]]:
         "views": {name: files.take(columns) for name, columns in views.items()},
         "covariates": None if frame is None else with_categories(frame, files, args.categorical),
         "id_column": files.id_column,
-        **{key: getattr(args, key) for key in ("model", "n_components", "formula", "missing", "seed")},
+        **{
+            key: getattr(args, key)
+            for key in ("model", "n_components", "formula", "missing", "seed")
+        },
         "progress": not args.quiet,
     }
     return arguments | ({"blocks": files.take(files.match([blocks]))} if blocks else {}), notes
@@ -109,20 +118,30 @@ def with_categories(frame: pd.DataFrame, files: Files, patterns: list[str]) -> p
     return frame.astype({name: "category" for _, name in files.match(patterns) if name in frame})
 
 
-def assign(files: Files, args: Namespace) -> tuple[dict[str, list[Column]], list[Column], list[str]]:
+def assign(
+    files: Files, args: Namespace
+) -> tuple[dict[str, list[Column]], list[Column], list[str]]:
     """Each view's columns, the covariates', and notes."""
-    in_formula = formulas.variables(args.formula, (c[1] for c in files.columns)) if args.formula else []
+    in_formula = (
+        formulas.variables(args.formula, (c[1] for c in files.columns)) if args.formula else []
+    )
     covariates = files.match([*args.covariates, *in_formula, *args.categorical])
     if args.formula and (unused := [name for _, name in covariates if name not in in_formula]):
-        raise InputError(f"the formula leaves out the covariates {listed(unused)}; add or drop them")
+        raise InputError(
+            f"the formula leaves out the covariates {listed(unused)}; add or drop them"
+        )
     taken = {*covariates, *files.match(list(filter(None, [getattr(args, "blocks", None)])))}
     views, notes = {}, []
     for name, patterns in args.view:
         if name in views:
             raise InputError(f"--view {name} is given twice; list its columns in one")
         views[name] = [c for c in files.match(patterns) if c not in taken]
-        if twice := [c[1] for other in list(views)[:-1] for c in set(views[other]) & set(views[name])]:
-            raise InputError(f"{listed(twice)} is in two views, which would make them agree; narrow --view")
+        if twice := [
+            c[1] for other in list(views)[:-1] for c in set(views[other]) & set(views[name])
+        ]:
+            raise InputError(
+                f"{listed(twice)} is in two views, which would make them agree; narrow --view"
+            )
         if not views[name]:
             raise InputError(f"view {name!r} has no column but covariates; give it its own")
     for file, table in {} if args.view else files.tables.items():
@@ -132,5 +151,7 @@ def assign(files: Files, args: Namespace) -> tuple[dict[str, list[Column]], list
         elif rest:
             notes.append(f"Not used from {file!r}: {listed(rest)}.")
     if len(views) < 2:
-        raise InputError("there must be two views or more; pass a file for each, or use --view NAME=COL,...")
+        raise InputError(
+            "there must be two views or more; pass a file for each, or use --view NAME=COL,..."
+        )
     return views, covariates, notes

@@ -22,7 +22,7 @@ def check_free(args: Namespace, names: Iterable[str]) -> None:
         raise InputError(f"--out {args.out} is a file; name a folder")
     if not args.overwrite and (found := [name for name in names if (args.out / name).exists()]):
         raise InputError(
-            f"{args.out} already holds {listed(found, 3)}; choose another folder or pass --overwrite"
+            f"{args.out} already holds {listed(found, 3)}; choose another or pass --overwrite"
         )
 
 

@@ -10,7 +10,9 @@ _METHODS = ["auto", "exact", "em", "cavi", "svi", "nuts", "gibbs"]
 
 def items(text: str) -> list[str]:
     """A comma-separated list, in which double quotes protect a comma."""
-    return [item.strip() for item in next(csv.reader([text], skipinitialspace=True)) if item.strip()]
+    return [
+        item.strip() for item in next(csv.reader([text], skipinitialspace=True)) if item.strip()
+    ]
 
 
 def _named(text: str) -> tuple[str, list[str]]:
@@ -40,10 +42,12 @@ def _list(parser: argparse.ArgumentParser, flag: str, text: str, metavar: str = 
 
 
 def _groups(parser: argparse.ArgumentParser, flag: str, text: str) -> None:
-    parser.add_argument(flag, type=_named, action="append", default=[], metavar="NAME=COL,...", help=text)
+    parser.add_argument(
+        flag, type=_named, action="append", default=[], metavar="NAME=COL,...", help=text
+    )
 
 
-def _tables(parser: argparse.ArgumentParser) -> None:
+def _tables(parser: argparse.ArgumentParser, missing: str) -> None:
     add = parser.add_argument
     add("files", nargs="*", type=Path, metavar="FILE", help="CSV, TSV, Parquet or Excel tables")
     add("--example", action="store_true", help="use the Palmer penguins: bill against body")
@@ -54,7 +58,7 @@ def _tables(parser: argparse.ArgumentParser) -> None:
     add("--formula", help="terms to make of the covariates, such as 'age + C(site)'")
     add("--model", default="auto", choices=_MODELS, help="default: chosen by the data's shape")
     add("--n-components", type=_number_or_word, metavar="K", help="default: as many as needed")
-    add("--missing", default="model", choices=["model", "drop"], help="gaps in the views")
+    add("--missing", default=missing, choices=["model", "drop"], help=f"gaps (default: {missing})")
     add("--seed", type=int, default=0)
 
 
@@ -72,7 +76,7 @@ def build_parser() -> argparse.ArgumentParser:
         return sub
 
     fit = command("fit", "find what the views share")
-    _tables(fit)
+    _tables(fit, "model")
     add = fit.add_argument
     add("--method", default="auto", choices=_METHODS)
     add("--test", default="auto", choices=["auto", "wilks", "pillai", "permutation"])
@@ -81,7 +85,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--paper", action="store_true", help="use the settings of Mukuta and Harada (2014)")
 
     compare = command("compare", "fit by several methods, and compare their answers and costs")
-    _tables(compare)
+    _tables(compare, "drop")
     _list(compare, "--methods", "default: all that suit the model", "NAME,...")
 
     predict = command("predict", "apply a saved fit to new rows")

@@ -1,0 +1,67 @@
+"""What the benchmarks share: real data, timing, and tables in Markdown."""
+
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+
+
+def real_data(folder, name):
+    """Views and covariates. benchmarks/README.md says where each data set comes from."""
+
+    def read(file):
+        return pd.read_csv(Path(folder) / name / f"{file}.csv", index_col=0)
+
+    if name == "nutrimouse":
+        return {view: read(view) for view in ("gene", "lipid")}, read("covariates")
+    if name == "breast_tcga":
+        views = {view: read(view) for view in ("mrna", "mirna", "protein")}
+        return views, read("covariates")[["subtype"]]
+    if name == "finland_johansen":
+        table = read("design").astype({"season": "category"})
+        return {"change": table.iloc[:, :4], "level": table.iloc[:, 4:8]}, table.iloc[:, 8:]
+    file, first, second, covariates = {
+        "rohwer": ("rohwer", "SAT PPVT Raven", "n s ns na ss", "SES"),
+        "mmreg": ("mmreg", "Control Concept Motivation", "Read Write Math Science Sex", ""),
+        "nhanes_adults": (
+            "nhanes",
+            "Weight Height BMI",
+            "Pulse BPSysAve BPDiaAve DirectChol TotChol",
+            "Age Gender Race1",
+        ),
+    }[name]
+    table = read(file)
+    return {"a": table[first.split()], "b": table[second.split()]}, table[covariates.split()]
+
+
+def best_time(function, repeats=3):
+    """The shortest of several runs, in seconds, and the last result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def show(title, rows):
+    """Print a list of dicts as a Markdown table."""
+
+    def cell(value):
+        return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    lines = [
+        columns,
+        ["---"] * len(columns),
+        *([cell(r.get(c, "")) for c in columns] for r in rows),
+    ]
+    print(f"\n{title}\n", *("| " + " | ".join(line) + " |" for line in lines), sep="\n", flush=True)
+
+
+def run_named(studies):
+    """Run the studies named on the command line, or all of them."""
+    by_name = {study.__name__: study for study in studies}
+    for name in [word for word in sys.argv[1:] if word in by_name] or by_name:
+        by_name[name]()

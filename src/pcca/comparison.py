@@ -1,0 +1,157 @@
+"""`pcca.compare`: several methods, or priors, on one data set."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+
+from pcca import choose, dataset
+from pcca.dataset import Rows
+from pcca.errors import InputError, listed
+from pcca.export import identified
+from pcca.fitting import carry_out, check_choices, plan
+from pcca.inference.digest import digest
+from pcca.prediction import Predictor
+from pcca.result import Fit
+from pcca.timing import compiling
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_DRAW = ("chain", "draw")
+_SETTINGS = ("model", "method", "n_components", "prior", "options")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`table` has a row for each method; `fits` holds their fits of the training rows."""
+
+    table: pd.DataFrame
+    fits: dict[str, Fit]
+    reference: str
+
+    def __repr__(self) -> str:
+        table = self.table.to_string(float_format="{:.5g}".format, na_rep="")
+        return f"{table}\n\nErrors and ratios are relative to {self.reference}."
+
+    def _repr_html_(self) -> str:
+        return self.table.to_html(float_format="{:.5g}".format, na_rep="")
+
+    def plot(self) -> "Figure":
+        """The methods' own draws of the leading correlations and coefficients, overlaid."""
+        from pcca.plots import overlay
+
+        return overlay({name: _quantities(fit) for name, fit in self.fits.items()}, self.reference)
+
+
+def compare(
+    views: Any,
+    covariates: Any = None,
+    *,
+    model: str | Callable[..., Any] = "auto",
+    methods: Iterable[str] | Mapping[str, Mapping[str, Any]] | None = None,
+    reference: str | None = None,
+    holdout: float = 0.2,
+    seed: int = 0,
+    formula: str | None = None,
+    id_column: str | None = None,
+    missing: str = "drop",
+    progress: bool = True,
+    **settings: Any,
+) -> Comparison:
+    """Fit by each method, and measure its cost and its distance from a reference.
+
+    Args:
+        methods: Names of methods (default: all that suit the model). Or a dict from a label to
+            that fit's own `model`, `method`, `n_components`, `prior` and `options`.
+        reference: The label to measure against (default: NUTS, else Gibbs, else the first).
+        holdout: The share of rows kept from every fit, to score them on.
+        settings: `n_components`, `prior` and `options` for all the fits.
+
+    The other arguments are those of `pcca.fit`.
+    """
+    runs = _runs(methods, {"model": model, **settings}, missing, seed)
+    reference = reference or next((n for n in ("nuts", "gibbs") if n in runs), next(iter(runs)))
+    if reference not in runs or not 0 <= holdout <= 0.5:
+        raise InputError(f"reference must be one of {listed(runs)}, and holdout at most 0.5")
+    source, rows = dataset.read(
+        views, covariates, formula=formula, id_column=id_column, drop_incomplete=missing == "drop"
+    )
+    if not rows.whole:
+        raise InputError("compare needs every row in memory; pass a subset of the rows")
+    held = np.random.default_rng(seed).permutation(len(rows.values)) < holdout * len(rows.values)
+    train, test = _subset(rows, ~held), _subset(rows, held)
+    source = source._replace(digest=digest([train.values]))
+    plans = {label: plan(source, seed=seed, progress=progress, **run) for label, run in runs.items()}
+
+    fits, costs = {}, {}
+    for label, planned in plans.items():
+        with compiling() as spent:
+            start = time.perf_counter()
+            fits[label] = carry_out(*planned, train, "auto", missing, 0.9)
+            _ = fits[label]._results.own
+            seconds = time.perf_counter() - start
+        costs[label] = {"seconds": seconds - spent.seconds, "compile_seconds": spent.seconds}
+    standard = _quantities(fits[reference])
+    table = {label: _row(fit, costs[label], standard, test) for label, fit in fits.items()}
+    return Comparison(pd.DataFrame.from_dict(table, "index").rename_axis("method"), fits, reference)
+
+
+def _runs(methods: Any, shared: dict[str, Any], missing: str, seed: int) -> dict[str, dict[str, Any]]:
+    methods = [methods] if isinstance(methods, str) else methods or choose.methods_for(shared["model"])
+    named = methods if isinstance(methods, Mapping) else {name: {"method": name} for name in methods}
+    runs = {label: {**dict.fromkeys(_SETTINGS), "method": "auto", **shared, **own} for label, own in named.items()}
+    for run in runs.values():
+        if unknown := set(run) - set(_SETTINGS):
+            raise InputError(f"compare does not take {listed(unknown)}; it takes {listed(_SETTINGS)}")
+        check_choices(run["model"], run["method"], run.get("n_components"), missing, "auto", None, seed)
+    return runs
+
+
+def _subset(rows: Rows, keep: np.ndarray) -> Rows:
+    order = np.argsort(np.argsort(rows.order)[keep])
+    return Rows(rows.values[keep], rows.labels[keep], order, True)
+
+
+def _quantities(fit: Fit) -> xr.DataArray:
+    """Draws of the supported correlations and all coefficients: (chain, draw, quantity)."""
+    layout, shown = fit._layout, [max(n, 1) for n in fit.n_shared_by_pair.values()]
+    variables, coords = identified(layout, fit._results.own.params, shown)
+    labels = [f"correlation {pair}" for pair in coords["pair"]]
+    covariates = layout.covariates.features
+    labels += [f"{v.name}: {f} on {c}" for v in layout.views for f in v.features for c in covariates]
+    kept = [v for name, (_, v) in variables.items() if not name.startswith("residual_sd_")]
+    values = np.concatenate([v.reshape(*v.shape[:2], -1) for v in kept], axis=-1)
+    return xr.DataArray(values, {"quantity": labels}, ("chain", "draw", "quantity"))
+
+
+def _row(fit: Fit, cost: dict[str, float], standard: xr.DataArray, test: Rows) -> dict[str, Any]:
+    results: Any = fit._results
+    own, stats, bound = _quantities(fit), results.own.stats, results.outcome.bound
+    spread = standard.std(_DRAW)
+    row = {"model": fit.settings["model"], "converged": fit.converged, **cost}
+    row["bound"] = np.nan if bound is None else bound - fit._layout.log_scale
+    row["mean_error"] = float(np.sqrt((((own.mean(_DRAW) - standard.mean(_DRAW)) / spread) ** 2).mean()))
+    row["sd_ratio"] = float((own.std(_DRAW) / spread).median())
+    row |= dict.fromkeys(["r_hat", "ess_per_second", "divergences", "pareto_k", "held_out"], np.nan)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # the table itself shows a large Pareto k
+        if fit.settings["method"] in ("gibbs", "nuts", "auto"):
+            row["r_hat"] = np.max(array_stats.rhat(own.values, chain_axis=0, draw_axis=1))
+            ess = array_stats.ess(own.values, chain_axis=0, draw_axis=1)
+            row["ess_per_second"] = np.min(ess) / cost["seconds"]
+        if "log_ratio" in stats and np.ptp(stats["log_ratio"]) > 0:
+            # psislw negates its input, as leave-one-out weights need.
+            row["pareto_k"] = float(array_stats.psislw(-stats["log_ratio"].ravel())[1])
+    if "diverging" in stats:
+        row["divergences"] = stats["diverging"].sum()
+    if len(test.values) and fit._estimates.gaussian:
+        row["held_out"] = Predictor(fit._estimates, test, None, None, own=True).log_density().mean()
+    return row
+

@@ -48,7 +48,9 @@ def mean_field(
 def log_likelihood(draws: Params, data: Compressed) -> np.ndarray:
     """Of complete compressed data, under each of some flat draws. The rows left out are zero."""
     x, *ys = (np.pad(rows, ((0, 1), (0, 0))) for rows in (data.x, *data.ys))
-    return condition(draws, x, ys).log_density @ np.append(np.ones(len(data.x)), data.n - len(data.x))
+    return condition(draws, x, ys).log_density @ np.append(
+        np.ones(len(data.x)), data.n - len(data.x)
+    )
 
 
 def log_prior(

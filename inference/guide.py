@@ -4,42 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions import constraints
 
+from pcca.inference.distributions import LoadingsNormal, QuickGamma, QuickInverseWishart
 from pcca.inference.factors import Gamma, InverseWishart, Latent, Loadings, NoiseKind, View
 
 Param = Callable[..., Any]
-
-
-class LoadingsNormal(dist.Distribution):
-    """q(W), as `factors.Loadings` describes it."""
-
-    support = constraints.real_matrix
-    pytree_data_fields = ("factor",)
-
-    def __init__(self, factor: Loadings) -> None:
-        self.factor = factor
-        super().__init__(event_shape=factor.mean.shape)
-
-    @property
-    def has_rsample(self) -> bool:
-        return True
-
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
-        return self.factor.draw(jax.random.normal(key, sample_shape + self.event_shape))
-
-    def log_prob(self, value: Any, intermediates: Any = None) -> Array:
-        w = self.factor
-        error = value - w.mean if w.mixing is None else jnp.linalg.inv(w.mixing) @ (value - w.mean)
-        normal = dist.Normal(0.0, jnp.sqrt(w.variance)).log_prob(error @ jnp.linalg.inv(w.basis).T)
-        volume = len(w.mean) * jnp.linalg.slogdet(w.basis)[1]
-        volume += 0 if w.mixing is None else len(w.basis) * jnp.linalg.slogdet(w.mixing)[1]
-        return normal.sum(axis=(-2, -1)) - volume
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,17 +47,21 @@ class Guide:
     ) -> None:
         views, latent = self.factors()
         for m, (w, alpha, noise) in enumerate(views):
-            numpyro.sample(f"alpha_{m}", dist.Gamma(*alpha).to_event(1))
+            numpyro.sample(f"alpha_{m}", QuickGamma(*alpha).to_event(1))
             numpyro.sample(f"w_{m}", LoadingsNormal(w))
             if isinstance(noise, InverseWishart):
-                numpyro.sample(f"psi_{m}", dist.InverseWishart(noise.df, noise.scale))
+                numpyro.sample(f"psi_{m}", QuickInverseWishart(noise.df, noise.scale))
             else:
                 rate = noise.rate[:, 0] if self.kind == "diagonal" else noise.rate[0, 0]
-                numpyro.sample(f"tau_{m}", dist.Gamma(noise.concentration, rate).to_event(rate.ndim))
+                numpyro.sample(
+                    f"tau_{m}", QuickGamma(noise.concentration, rate).to_event(rate.ndim)
+                )
         if ys is None:
             return  # new rows take their z from the model's prior
         with numpyro.plate("row", len(x)), numpyro.handlers.scale(scale=self.weight):
-            numpyro.sample("z", dist.MultivariateNormal(latent.mean(x, tuple(ys)), latent.covariance))
+            numpyro.sample(
+                "z", dist.MultivariateNormal(latent.mean(x, tuple(ys)), latent.covariance)
+            )
 
 
 def _positive(param: Param, name: str, start: Array) -> Array:
@@ -96,7 +74,9 @@ def _root(param: Param, name: str, start: Array) -> Array:
 
 
 def _loadings(param: Param, name: str, w: Loadings) -> Loadings:
-    mean, basis = (param(f"{name}_{part}", jnp.array(getattr(w, part))) for part in ("mean", "basis"))
+    mean, basis = (
+        param(f"{name}_{part}", jnp.array(getattr(w, part))) for part in ("mean", "basis")
+    )
     mixing = None if w.mixing is None else param(f"{name}_mixing", jnp.array(w.mixing))
     return Loadings(mean, basis, _positive(param, f"{name}_variance", w.variance), mixing)
 

@@ -3,15 +3,17 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Event
 from typing import Any
 
 import jax
 import numpy as np
 from jax import lax
+from jax.flatten_util import ravel_pytree
 from numpyro.infer import init_to_value
 from numpyro.infer.hmc import hmc
-from numpyro.infer.util import initialize_model
+from numpyro.infer.util import constrain_fn, initialize_model, potential_energy
 
 Sites = dict[str, np.ndarray]
 _BATCH = 10
@@ -33,17 +35,19 @@ def run(
 
     Chains begin scattered around `start`; sites that it leaves out begin at random.
     """
-    with jax.enable_x64(True):
-        key = jax.random.key(seed)
-        info = initialize_model(
-            key, model, init_strategy=init_to_value(values=start), model_args=arguments
-        )
-        init, sample = hmc(info.potential_fn, algo="NUTS")
-        rng = np.random.default_rng(seed)
+    init, sample = hmc(partial(potential_energy, model, arguments, {}), algo="NUTS")
+    constrain = partial(constrain_fn, model, arguments, {}, return_deterministic=True)
 
-        def begin(key: jax.Array) -> Any:
-            z = jax.tree.map(lambda a: a + rng.normal(0, 0.1, a.shape), info.param_info.z)
-            return init(z, warmup, target_accept_prob=target_accept, rng_key=key)
+    @jax.jit  # run eagerly, each of its many small operations would compile by itself
+    def begin(key: jax.Array) -> Any:
+        first, scatter, last = jax.random.split(key, 3)
+        strategy = init_to_value(values=start)
+        info = initialize_model(first, model, init_strategy=strategy, model_args=arguments)
+        flat, unravel = ravel_pytree(info.param_info.z)
+        z = unravel(flat + 0.1 * jax.random.normal(scatter, flat.shape))
+        return init(z, warmup, target_accept_prob=target_accept, rng_key=last)
+
+    with jax.enable_x64(True):
 
         def advance_once(state: Any, _: None) -> tuple[Any, tuple[dict, dict]]:
             state = sample(state)
@@ -55,9 +59,13 @@ def run(
                 "acceptance_rate": state.accept_prob,
                 "step_size": state.adapt_state.step_size,
             }
-            return state, (info.postprocess_fn(state.z), stats)
+            return state, (constrain(state.z), stats)
 
-        states = list(map(begin, jax.random.split(key, chains)))
+        states = list(map(begin, jax.random.split(jax.random.key(seed), chains)))
+        if not all(np.isfinite(state.potential_energy) for state in states):
+            raise FloatingPointError(
+                "the model's density is not finite at any starting point tried"
+            )
         scan = jax.jit(lambda state: lax.scan(advance_once, state, length=_BATCH))
         batch, stop = scan.lower(states[0]).compile(), Event()
 

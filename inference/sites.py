@@ -31,7 +31,9 @@ def _values(model: Callable, arguments: tuple) -> dict[str, Any]:
 def to_params(sites: Sites, n_views: int, p: int) -> Params:
     """From `w_m`, and `noise_m` as a matrix or its diagonal."""
     pairs = [(sites[f"w_{m}"], sites[f"noise_{m}"]) for m in range(n_views)]
-    return tuple(ViewParams.from_weights(w, n if n.ndim == w.ndim else n[..., None], p) for w, n in pairs)
+    return tuple(
+        ViewParams.from_weights(w, n if n.ndim == w.ndim else n[..., None], p) for w, n in pairs
+    )
 
 
 def from_fit(params: Params, state: State | None) -> Sites:
@@ -51,7 +53,9 @@ def from_fit(params: Params, state: State | None) -> Sites:
 def _over_draws(function: Callable, sites: Sites) -> Any:
     """Map over (chain, draw), one draw at a time to spare memory."""
     shape = next(iter(sites.values())).shape[:2]
-    flat = {name: values.reshape(np.prod(shape), *values.shape[2:]) for name, values in sites.items()}
+    flat = {
+        name: values.reshape(np.prod(shape), *values.shape[2:]) for name, values in sites.items()
+    }
     with jax.enable_x64(True):
         out = jax.lax.map(lambda both: function(*both), (np.arange(np.prod(shape)), flat))
         return jax.tree.map(lambda a: np.asarray(a).reshape(*shape, *a.shape[1:]), out)
@@ -62,13 +66,17 @@ def log_prior(model: Callable, arguments: tuple, sites: Sites) -> Sites:
 
     def one(_: jax.Array, values: dict) -> dict:
         densities, seen = compute_log_probs(model, arguments, {}, values)
-        shared = [n for n in densities if not seen[n]["is_observed"] and not seen[n]["cond_indep_stack"]]
+        shared = [
+            n for n in densities if not seen[n]["is_observed"] and not seen[n]["cond_indep_stack"]
+        ]
         return {name: densities[name] for name in shared}
 
     return _over_draws(one, sites)
 
 
-def pointwise(model: Callable, arguments: tuple, sites: Sites, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def pointwise(
+    model: Callable, arguments: tuple, sites: Sites, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Each row's log density, and simulated rows with the views side by side."""
 
     def one(index: jax.Array, values: dict) -> tuple:
@@ -76,7 +84,9 @@ def pointwise(model: Callable, arguments: tuple, sites: Sites, seed: int) -> tup
         observed = [name for name in densities if seen[name]["is_observed"]]
         keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), index), len(observed))
         n_rows = len(arguments[0])
-        fresh = [seen[n]["fn"].sample(k).reshape(n_rows, -1) for n, k in zip(observed, keys, strict=True)]
+        fresh = [
+            seen[n]["fn"].sample(k).reshape(n_rows, -1) for n, k in zip(observed, keys, strict=True)
+        ]
         density = sum(densities[name].reshape(n_rows, -1).sum(axis=1) for name in observed)
         return density, jnp.concatenate(fresh, axis=1)
 

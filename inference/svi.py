@@ -50,19 +50,24 @@ def optimise(
     def step_size(step: jax.Array) -> jax.Array:
         return rate * 0.003 ** ((step / steps) ** 2)
 
-    svi = SVI(model, guide, optim.Adam(step_size, b2=0.99), Trace_ELBO(_PARTICLES))
+    svi = SVI(model, guide, optim.Adam(step_size, b2=0.99), Trace_ELBO(_PARTICLES, True))
     size = min(steps, _BATCH)
 
     @jax.jit
     def batch(state: Any) -> tuple[Any, jax.Array]:
         return lax.scan(lambda at, _: svi.stable_update(at, *arguments), state, length=size)
 
-    state, trace = svi.init(jax.random.key(seed), *arguments), []
+    def init(key: jax.Array) -> Any:
+        return svi.init(key, *arguments)
+
+    key = jax.random.key(seed, impl="unsafe_rbg")  # the default generator doubles compile time
+    # An autoguide keeps what it sees on its first call, so only our own can start compiled.
+    state, trace = (jax.jit(init) if isinstance(guide, Guide) else init)(key), []
     for _ in range(steps // size):
         state, losses = batch(state)
         trace.append(-np.asarray(losses))
         advance(size)
-    return svi.get_params(state), np.concatenate(trace)
+    return jax.jit(svi.get_params)(state), np.concatenate(trace)
 
 
 def _state(problem: Problem, views: tuple[View, ...], latent: Latent) -> cavi.State:
@@ -77,7 +82,9 @@ def _cold(problem: Problem, z: jax.Array) -> tuple[tuple[View, ...], Latent]:
     for view in cavi.init(problem, z).views:
         w = view.loadings
         mixing = jnp.eye(len(w.mean)) if problem.kind == "full" else None
-        views.append(view._replace(loadings=w._replace(variance=w.variance / problem.n, mixing=mixing)))
+        views.append(
+            view._replace(loadings=w._replace(variance=w.variance / problem.n, mixing=mixing))
+        )
     return tuple(views), cavi.latent(problem, tuple(views))
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pcca.options import Options as Options
     from pcca.priorcheck import prior_predictive as prior_predictive
     from pcca.result import Fit as Fit
+    from pcca.storage import load as load
 
 # Names load on first use, so that `pcca --help` does not wait for JAX.
 _HOMES = {
@@ -27,6 +28,7 @@ _HOMES = {
     "PAPER": "options",
     "Options": "options",
     "Fit": "result",
+    "load": "storage",
 }
 __all__ = list(_HOMES)
 

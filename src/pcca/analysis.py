@@ -90,7 +90,7 @@ class Analysis:
         return count.by_evidence(self.tests, self.job.data.widths)
 
     @cached_property
-    def count(self) -> count.Count:
+    def shared(self) -> count.Count:
         job, state = self.job, self.outcome.state
         if job.options.count == "ard" and state is not None:
             return count.by_ard(state, job.p)

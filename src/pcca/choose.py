@@ -27,14 +27,20 @@ def check_names(model: Any, method: str) -> None:
     if method not in METHODS:
         raise InputError(f"method must be one of {listed(METHODS, 9)}, not {method!r}")
     if model != "auto" and method not in ("auto", *methods_for(model)):
-        what = "a model of your own, which has no closed-form updates" if callable(model) else repr(model)
+        what = (
+            "a model of your own, which has no closed-form updates"
+            if callable(model)
+            else repr(model)
+        )
         raise InputError(
             f"method {method!r} cannot fit {what}; methods that work are {listed(methods_for(model))}"
         )
 
 
 def methods_for(model: Any) -> list[str]:
-    closed_form = [] if callable(model) else ["exact", "em"] if model == "ppcca" else ["cavi", "gibbs"]
+    closed_form = (
+        [] if callable(model) else ["exact", "em"] if model == "ppcca" else ["cavi", "gibbs"]
+    )
     return [*closed_form, "svi", "nuts"]
 
 

@@ -88,7 +88,9 @@ def compare(
     held = np.random.default_rng(seed).permutation(len(rows.values)) < holdout * len(rows.values)
     train, test = _subset(rows, ~held), _subset(rows, held)
     source = source._replace(digest=digest([train.values]))
-    plans = {label: plan(source, seed=seed, progress=progress, **run) for label, run in runs.items()}
+    plans = {
+        label: plan(source, seed=seed, progress=progress, **run) for label, run in runs.items()
+    }
 
     fits, costs = {}, {}
     for label, planned in plans.items():
@@ -103,14 +105,27 @@ def compare(
     return Comparison(pd.DataFrame.from_dict(table, "index").rename_axis("method"), fits, reference)
 
 
-def _runs(methods: Any, shared: dict[str, Any], missing: str, seed: int) -> dict[str, dict[str, Any]]:
-    methods = [methods] if isinstance(methods, str) else methods or choose.methods_for(shared["model"])
-    named = methods if isinstance(methods, Mapping) else {name: {"method": name} for name in methods}
-    runs = {label: {**dict.fromkeys(_SETTINGS), "method": "auto", **shared, **own} for label, own in named.items()}
+def _runs(
+    methods: Any, shared: dict[str, Any], missing: str, seed: int
+) -> dict[str, dict[str, Any]]:
+    methods = (
+        [methods] if isinstance(methods, str) else methods or choose.methods_for(shared["model"])
+    )
+    named = (
+        methods if isinstance(methods, Mapping) else {name: {"method": name} for name in methods}
+    )
+    runs = {
+        label: {**dict.fromkeys(_SETTINGS), "method": "auto", **shared, **own}
+        for label, own in named.items()
+    }
     for run in runs.values():
         if unknown := set(run) - set(_SETTINGS):
-            raise InputError(f"compare does not take {listed(unknown)}; it takes {listed(_SETTINGS)}")
-        check_choices(run["model"], run["method"], run.get("n_components"), missing, "auto", None, seed)
+            raise InputError(
+                f"compare does not take {listed(unknown)}; it takes {listed(_SETTINGS)}"
+            )
+        check_choices(
+            run["model"], run["method"], run.get("n_components"), missing, "auto", None, seed
+        )
     return runs
 
 
@@ -125,7 +140,9 @@ def _quantities(fit: Fit) -> xr.DataArray:
     variables, coords = identified(layout, fit._results.own.params, shown)
     labels = [f"correlation {pair}" for pair in coords["pair"]]
     covariates = layout.covariates.features
-    labels += [f"{v.name}: {f} on {c}" for v in layout.views for f in v.features for c in covariates]
+    labels += [
+        f"{v.name}: {f} on {c}" for v in layout.views for f in v.features for c in covariates
+    ]
     kept = [v for name, (_, v) in variables.items() if not name.startswith("residual_sd_")]
     values = np.concatenate([v.reshape(*v.shape[:2], -1) for v in kept], axis=-1)
     return xr.DataArray(values, {"quantity": labels}, ("chain", "draw", "quantity"))
@@ -134,15 +151,17 @@ def _quantities(fit: Fit) -> xr.DataArray:
 def _row(fit: Fit, cost: dict[str, float], standard: xr.DataArray, test: Rows) -> dict[str, Any]:
     results: Any = fit._results
     own, stats, bound = _quantities(fit), results.own.stats, results.outcome.bound
-    spread = standard.std(_DRAW)
+    spread, sampled = standard.std(_DRAW), fit.settings["method"] in ("gibbs", "nuts", "auto")
     row = {"model": fit.settings["model"], "converged": fit.converged, **cost}
-    row["bound"] = np.nan if bound is None else bound - fit._layout.log_scale
-    row["mean_error"] = float(np.sqrt((((own.mean(_DRAW) - standard.mean(_DRAW)) / spread) ** 2).mean()))
+    row["bound"] = np.nan if bound is None or sampled else bound - fit._layout.log_scale
+    row["mean_error"] = float(
+        np.sqrt((((own.mean(_DRAW) - standard.mean(_DRAW)) / spread) ** 2).mean())
+    )
     row["sd_ratio"] = float((own.std(_DRAW) / spread).median())
     row |= dict.fromkeys(["r_hat", "ess_per_second", "divergences", "pareto_k", "held_out"], np.nan)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the table itself shows a large Pareto k
-        if fit.settings["method"] in ("gibbs", "nuts", "auto"):
+        if sampled:
             row["r_hat"] = np.max(array_stats.rhat(own.values, chain_axis=0, draw_axis=1))
             ess = array_stats.ess(own.values, chain_axis=0, draw_axis=1)
             row["ess_per_second"] = np.min(ess) / cost["seconds"]
@@ -154,4 +173,3 @@ def _row(fit: Fit, cost: dict[str, float], standard: xr.DataArray, test: Rows) -
     if len(test.values) and fit._estimates.gaussian:
         row["held_out"] = Predictor(fit._estimates, test, None, None, own=True).log_density().mean()
     return row
-

@@ -49,6 +49,22 @@ class Encoding:
         out[~complete] = np.nan
         return out
 
+    def decode(self, encoded: np.ndarray) -> pd.DataFrame:
+        """Indicator columns as categories again. A formula's terms stay as they are."""
+        frame = pd.DataFrame(encoded, columns=self.names)
+        if self.formula is not None:
+            return frame
+        out = {}
+        for name in self.columns:
+            if levels := self.levels.get(name):
+                indicators = frame[[f"{name}[{level}]" for level in levels[1:]]].to_numpy(int)
+                out[name] = pd.Categorical.from_codes(
+                    indicators @ np.arange(1, len(levels)), levels
+                )
+            else:
+                out[name] = frame[name]
+        return pd.DataFrame(out, frame.index)
+
 
 def wanted(frame: pd.DataFrame, formula: str | None) -> list[str]:
     """The columns that the fit reads."""

@@ -50,7 +50,7 @@ class Estimates:
     @property
     def n_components(self) -> int:
         """PPCCA shows the dimension it was given, and a Bayesian model what is supported."""
-        return self.dimension if self.likelihood else self.results.count.total
+        return self.dimension if self.likelihood else self.results.shared.total
 
     @cached_property
     def shared(self) -> list[np.ndarray]:
@@ -61,7 +61,7 @@ class Estimates:
     def shown(self) -> list[int]:
         """How many correlations each pair shows: those supported, and the first that is not."""
         sizes = map(len, canonical.correlations(self.results.estimate))
-        counts = self.results.count.by_pair
+        counts = self.results.shared.by_pair
         return [n if self.likelihood else min(n, c + 1) for n, c in zip(sizes, counts, strict=True)]
 
     def aligned(self, draws: Params) -> list[np.ndarray]:
@@ -83,7 +83,7 @@ class Estimates:
             for pair, rho in zip(ends, fixed, strict=True):
                 pair[0] = np.minimum(pair[0], interval(_fisher(rho), level)[0])
             if self.from_draws:
-                points = list(map(_medians, draws, fixed, self.results.count.by_pair))
+                points = list(map(_medians, draws, fixed, self.results.shared.by_pair))
         return [
             (rho, *np.tanh(np.maximum(pair, 0))) for rho, pair in zip(points, ends, strict=True)
         ]
@@ -95,7 +95,7 @@ class Estimates:
             estimate, lower, upper = limits[pair]
             for k in range(shown[pair]):
                 # Even pure noise has its best direction, so only support lifts the lower end.
-                low = min(lower[k], estimate[k]) if k < results.count.by_pair[pair] else 0.0
+                low = min(lower[k], estimate[k]) if k < results.shared.by_pair[pair] else 0.0
                 values = (estimate[k], low, max(upper[k], estimate[k]))
                 rows.append((names[a], names[b], k + 1, *values, results.tests[pair].p_value(k)))
         columns = ["view_a", "view_b", "component", "estimate", "lower", "upper", "p_value"]
@@ -148,7 +148,7 @@ class Estimates:
     def variance(self) -> pd.DataFrame:
         rows = []
         for params, loadings in zip(self.point, self.shared, strict=True):
-            w_x, shared = params.coefficients, loadings[:, : self.results.count.total]
+            w_x, shared = params.coefficients, loadings[:, : self.results.shared.total]
             covariates = np.sum(w_x @ self.layout.x_covariance * w_x, axis=1)
             left = np.maximum(params.variance() - np.sum(shared**2, axis=1), 0)
             noise = params.noise_variance()

@@ -35,14 +35,18 @@ def coordinates(layout: Layout, rows: Rows | None) -> dict[str, Any]:
     coords: dict[str, Any] = {f"feature_{_name(view)}": view.features for view in layout.views}
     if rows is not None:
         labels = rows.labels[rows.order]
-        coords["row"] = np.asarray(labels if labels.dtype.kind in "iufM" else list(map(str, labels)))
+        coords["row"] = np.asarray(
+            labels if labels.dtype.kind in "iufM" else list(map(str, labels))
+        )
     return coords | {"covariate": layout.covariates.features}
 
 
 def identified(layout: Layout, params: Params, shown: list[int]) -> tuple[dict, dict]:
     """Correlations, coefficients and residual sds in the user's units, and their coordinates."""
     names, x = layout.names, layout.covariates
-    pairs = list(zip(canonical.pairs(len(names)), canonical.correlations(params), shown, strict=True))
+    pairs = list(
+        zip(canonical.pairs(len(names)), canonical.correlations(params), shown, strict=True)
+    )
     labels = [f"{names[a]}~{names[b]} {k + 1}" for (a, b), _, n in pairs for k in range(n)]
     values = np.concatenate([rho[..., :n] for _, rho, n in pairs], axis=-1)
     variables: dict[str, Any] = {"correlation": ((*_DRAW, "pair"), values)}
@@ -77,7 +81,10 @@ def to_datatree(
     if estimates.n_components:
         for view, values in zip(layout.views, estimates.aligned(draws.params), strict=True):
             dims = (*_DRAW, f"feature_{_name(view)}", "component")
-            variables[f"loading_{_name(view)}"] = (dims, (values * view.scale[:, None])[..., view.order, :])
+            variables[f"loading_{_name(view)}"] = (
+                dims,
+                (values * view.scale[:, None])[..., view.order, :],
+            )
 
     shape = draws.params[0].mean.shape[:2]
     stats = draws.stats | {"log_prior": sum(draws.log_prior.values(), np.zeros(shape))}

@@ -77,7 +77,13 @@ def fit(
 
 
 def carry_out(
-    job: Job, layout: Layout, notes: list[str], rows: Rows | None, test: str, missing: str, level: float
+    job: Job,
+    layout: Layout,
+    notes: list[str],
+    rows: Rows | None,
+    test: str,
+    missing: str,
+    level: float,
 ) -> Fit:
     analysis = Analysis(job, layout, rows, test)
     return Fit(layout, analysis, rows, _settings(analysis, test, missing), tuple(notes), level)

@@ -71,7 +71,9 @@ def ascend(job: Job, at_least: int = 0) -> Outcome:
         if given or not is_full(ascent.state):
             break
         k = _bound(max(k + 1, _spikes(job)), most)
-    notes: tuple[str, ...] = (f"All {k} factors are in use, so n_components may be limiting the answer.",)
+    notes: tuple[str, ...] = (
+        f"All {k} factors are in use, so n_components may be limiting the answer.",
+    )
     state, trace, converged = ascent
     notes = notes * is_full(state)
     return Outcome(state.params(job.p), trace, converged, k, state, notes=notes, bound=trace[-1])

@@ -27,7 +27,12 @@ class Predictor:
     """
 
     def __init__(
-        self, estimates: Estimates, rows: Rows | None, views: Any, covariates: Any, own: bool = False
+        self,
+        estimates: Estimates,
+        rows: Rows | None,
+        views: Any,
+        covariates: Any,
+        own: bool = False,
     ) -> None:
         self.own = own
         self.estimates, self.layout = estimates, estimates.layout
@@ -50,11 +55,18 @@ class Predictor:
         draws = self.estimates.results.own if self.own else self.estimates.results.calibrated
         return condition(flatten(draws.params, _DRAWS), self.x, self.ys)
 
-    def scores(self) -> pd.DataFrame:
+    def scores(self, only: int | None = None) -> pd.DataFrame:
+        """From all the cells given, or from one view's; then NaN for rows that lack that view."""
         point = apply(lambda a: a[None], self.estimates.point)
-        scores = condition(point, self.x, self.ys).solved @ np.vstack(self.estimates.shared)
+        ys = [y if only in (None, m) else np.full(y.shape, np.nan) for m, y in enumerate(self.ys)]
+        scores = condition(point, self.x, ys).solved @ np.vstack(self.estimates.shared)
+        if only is not None:
+            scores[np.isnan(ys[only]).all(axis=1)] = np.nan
         columns = pd.RangeIndex(1, scores.shape[1] + 1, name="component")
         return pd.DataFrame(scores, self.labels, columns)
+
+    def covariates(self) -> pd.DataFrame:
+        return self.layout.encoding.decode(self.layout.split(self.values)[0]).set_axis(self.labels)
 
     def filled(self, deviations: float = 0.0) -> dict[str, pd.DataFrame]:
         """Given cells as they are, and the others that many predictive sds from their mean."""

@@ -47,10 +47,16 @@ def prior_predictive(
     with jax.enable_x64(True):
         drawn = Predictive(declared, num_samples=draws)(jax.random.key(seed), *arguments)
         drawn = {name: np.asarray(values)[None] for name, values in drawn.items()}
-    fresh = np.concatenate([v for name, v in sorted(drawn.items(), key=_by_view) if _is_data(name)], -1)
+    fresh = np.concatenate(
+        [v for name, v in sorted(drawn.items(), key=_by_view) if _is_data(name)], -1
+    )
     params = sites.to_params(drawn, len(ys), x.shape[1])
-    if not all(np.isfinite(a).all() and np.abs(a).max(initial=0) < 1e100 for v in params for a in v):
-        raise InputError("this prior is so vague that its draws overflow; raise its shape parameters")
+    if not all(
+        np.isfinite(a).all() and np.abs(a).max(initial=0) < 1e100 for v in params for a in v
+    ):
+        raise InputError(
+            "this prior is so vague that its draws overflow; raise its shape parameters"
+        )
 
     variables, coords = export.identified(layout, params, [1] * (len(ys) * (len(ys) - 1) // 2))
     groups = {

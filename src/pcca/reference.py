@@ -57,7 +57,12 @@ def numpyro_parts(results: Any, layout: Layout, rows: Rows | None) -> NumPyroPar
     with jax.enable_x64(True):
         latent = cavi.latent(pose(job.data, job.kind, job.hyper), state.views)
     guide = Guide(*jax.tree.map(np.array, (state.views, latent)), job.kind)
-    arguments = (contrasts(x), job.data.widths, results.outcome.n_components, list(map(contrasts, ys)))
+    arguments = (
+        contrasts(x),
+        job.data.widths,
+        results.outcome.n_components,
+        list(map(contrasts, ys)),
+    )
     columns = {b.name: [b.columns[j] for j in b.used] for b in (layout.covariates, *layout.views)}
     return NumPyroParts(declared(job), guide, arguments, columns, results.outcome.bound)
 
@@ -89,7 +94,11 @@ def run(job: Job, start: Outcome, layout: Layout, rows: Rows | None) -> Outcome:
 
     params = sites.to_params(drawn, len(ys), x.shape[1])
     draws = Draws(params, kind, sites.log_prior(model, arguments, drawn), stats)
-    draws = methods.with_means(job, draws) if compresses else draws._replace(params=_ones_as_mean(params))
+    draws = (
+        methods.with_means(job, draws)
+        if compresses
+        else draws._replace(params=_ones_as_mean(params))
+    )
     return Outcome(
         average(flatten(draws.params)),
         objective,
@@ -98,13 +107,16 @@ def run(job: Job, start: Outcome, layout: Layout, rows: Rows | None) -> Outcome:
         start.state if conjugate else None,
         draws,
         bound=float(stats["log_ratio"].mean()) if "log_ratio" in stats else None,
-        pointwise=None if compresses else partial(sites.pointwise, model, arguments, drawn, job.seed),
+        pointwise=None
+        if compresses
+        else partial(sites.pointwise, model, arguments, drawn, job.seed),
     )
 
 
 def _ones_as_mean(params: Params) -> Params:
     return tuple(
-        v._replace(mean=v.coefficients[..., -1], coefficients=v.coefficients[..., :-1]) for v in params
+        v._replace(mean=v.coefficients[..., -1], coefficients=v.coefficients[..., :-1])
+        for v in params
     )
 
 
@@ -138,7 +150,9 @@ def _starting_values(
 def _mean_field(job: Job, model: Any, k: int) -> Outcome:
     steps = job.options.max_iterations or svi.STEPS
     with job.bar("SVI", steps) as bar:
-        result = svi.run(model, job.data, job.kind, k, steps=steps, seed=job.seed, advance=bar.update)
+        result = svi.run(
+            model, job.data, job.kind, k, steps=steps, seed=job.seed, advance=bar.update
+        )
     # Half a nat is one standard deviation's error in one parameter.
     converged = result.shortfall < 0.5 + 0.002 * sum(job.data.widths) * (job.p + k)
     state = result.state
@@ -166,7 +180,9 @@ def _nuts(job: Job, model: Callable, arguments: tuple, values: sites.Sites) -> t
 
 def _autoguide(job: Job, model: Callable, arguments: tuple, values: sites.Sites) -> tuple:
     small = sum(job.data.widths) * (job.p + arguments[2]) <= _FULL_RANK_UP_TO
-    make = job.options.guide or (autoguide.AutoMultivariateNormal if small else autoguide.AutoNormal)
+    make = job.options.guide or (
+        autoguide.AutoMultivariateNormal if small else autoguide.AutoNormal
+    )
     steps = job.options.max_iterations or svi.STEPS
     with jax.enable_x64(True), job.bar("SVI", steps) as bar:
         automatic = isinstance(make, type) and issubclass(make, autoguide.AutoGuide)

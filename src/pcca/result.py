@@ -68,12 +68,12 @@ class Fit:
     @property
     def n_shared(self) -> int:
         """How many shared dimensions the data support; 0 is a normal answer."""
-        return self._results.count.total
+        return self._results.shared.total
 
     @property
     def n_shared_by_pair(self) -> dict[tuple[str, str], int]:
         """The same for each pair of views."""
-        names, counts = self.view_names, self._results.count.by_pair
+        names, counts = self.view_names, self._results.shared.by_pair
         pairs = canonical.pairs(len(names))
         return {(names[a], names[b]): n for (a, b), n in zip(pairs, counts, strict=True)}
 

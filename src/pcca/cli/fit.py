@@ -24,6 +24,10 @@ def run(args: Namespace) -> None:
         for name in _TABLES:
             write_csv(getattr(result, name), folder / f"{name}.csv")
         write_csv(result.variance_explained, folder / "variance_explained.csv", index=True)
-        scores = result.transform()
-        write_csv(scores.add_prefix("component_"), folder / "scores.csv", index=True)
+        if result._rows and result._rows.whole:
+            write_csv(
+                result.transform().add_prefix("component_"), folder / "scores.csv", index=True
+            )
+        result.save(folder / "fit.nc")
+        result.report(folder / "report.html")
         (folder / "summary.txt").write_text(text + "\n", encoding="utf-8")

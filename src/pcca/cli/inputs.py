@@ -63,7 +63,9 @@ def file_format(args: Namespace, *text: str | None) -> Format:
     return Format(args.encoding, args.decimal, args.sheet, tuple(filter(None, text)))
 
 
-def read_files(paths: list[Path], form: Format, id_column: str | None) -> Files:
+def read_files(
+    paths: list[Path], form: Format, id_column: str | None, id_is_optional: bool = False
+) -> Files:
     """Read the files, each indexed by the id column."""
     stems = [path.name.removesuffix(".gz").rpartition(".")[0] or path.name for path in paths]
     if len(set(stems)) < len(stems):
@@ -77,8 +79,10 @@ def read_files(paths: list[Path], form: Format, id_column: str | None) -> Files:
                 "the files start with different columns; name the one that joins them with --id"
             )
         return read_files(paths, form, first[0])
-    if id_column is None:
-        return Files(tables, None)
+    files = Files(tables, None)
+    lone = id_is_optional and len(tables) == 1
+    if id_column is None or (lone and not _matching(id_column, files.columns)):
+        return files
     for stem, table in tables.items():
         if len(hits := _matching(id_column, [(stem, name) for name in table.columns])) != 1:
             raise InputError(

@@ -1,0 +1,58 @@
+"""Do the worked extensions earn their keep?"""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from common import show
+
+import pcca
+from pcca.models.extensions import horseshoe, student_t
+from pcca.models.generative import GSPCCA_DIAG
+from pcca.models.simulate import LOW, model_selection
+
+SHORT = pcca.Options(chains=2, warmup=300, draws=400)
+
+
+def _fit(views, covariates, model, k):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", pcca.ConvergenceWarning)  # short runs suffice for means
+        return pcca.fit(
+            views, covariates, model=model, n_components=k, options=SHORT, progress=False
+        )
+
+
+def sparse_errors(seed):
+    """Relative squared error of the loadings, when 4 of each view's 30 columns carry a factor."""
+    rng = np.random.default_rng(seed)
+    z, truth = rng.standard_normal((80, 1)), np.zeros(30)
+    truth[:4] = 1.2
+    views = [z * truth + rng.standard_normal((80, 30)) for _ in range(2)]
+    errors = {}
+    for name, model in [
+        ("ARD", "gspcca-diag"),
+        ("horseshoe", replace(GSPCCA_DIAG, loadings=horseshoe)),
+    ]:
+        found = _fit(views, None, model, 1).loadings.estimate.to_numpy()
+        errors[name] = float(np.sum((found - np.tile(truth, 2)) ** 2) / np.sum(2 * truth**2))
+    return errors
+
+
+def outlier_errors(seed):
+    """Error of the first correlation, when 5% of the rows are replaced by gross outliers."""
+    simulation, rng = model_selection(LOW, 200, seed), np.random.default_rng(seed)
+    for view in simulation.views:
+        view[:10] += 15 * rng.standard_normal((10, view.shape[1]))
+    errors = {}
+    for name, model in [
+        ("Gaussian", "gspcca-diag"),
+        ("Student-t", replace(GSPCCA_DIAG, likelihood=student_t)),
+    ]:
+        found = _fit(simulation.views, simulation.covariates, model, 4).correlations.estimate[0]
+        errors[name] = float(abs(found - simulation.correlations()[0]))
+    return errors
+
+
+if __name__ == "__main__":
+    show("Sparse loadings", [sparse_errors(seed) for seed in range(4)])
+    show("Outliers", [outlier_errors(seed) for seed in range(4)])

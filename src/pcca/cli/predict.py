@@ -1,0 +1,80 @@
+"""`pcca predict`."""
+
+import re
+from argparse import Namespace
+
+import pandas as pd
+
+from pcca.cli.inputs import Files, file_format, read_files
+from pcca.cli.outputs import check_free, staged, write_csv
+from pcca.covariates import complete_rows
+from pcca.errors import InputError, listed
+from pcca.layout import Block, Layout
+from pcca.prediction import Predictor
+from pcca.storage import load
+
+_ROWS_SHOWN = 10
+
+
+def run(args: Namespace) -> None:
+    fit = load(args.fit)
+    layout = fit._layout
+    stems = {
+        name: f"view{m}_" + re.sub(r"[^\w-]", "_", name)[:60]
+        for m, name in enumerate(layout.names, 1)
+    }
+    check_free(args, ["scores.csv", *(f"{stem}.csv" for stem in stems.values())])
+    form = file_format(args, *layout.encoding.levels)
+    files = read_files(args.files, form, args.id or layout.id_column, id_is_optional=not args.id)
+    rows = Predictor(fit._estimates, None, *_tables(files, layout))
+    scores, filled = rows.scores().add_prefix("component_"), rows.filled()
+
+    shown = {f"Predicted {name}": table for name, table in filled.items() if name not in rows.given}
+    print(f"{len(scores):,} rows, given {listed(rows.given) or 'the covariates alone'}.")
+    for title, table in (shown or {"Scores": scores}).items():
+        print(f"\n{title}:\n{table.to_string(max_rows=_ROWS_SHOWN, max_cols=8)}")
+    if args.out is None:
+        return
+    limits = rows.limits(fit.level) if fit._estimates.gaussian else {}
+    with staged(args) as folder:
+        write_csv(scores, folder / "scores.csv", index=True)
+        for name, table in filled.items():
+            write_csv(table, folder / f"{stems[name]}.csv", index=True)
+            for end, limit in zip(("lower", "upper"), limits.get(name, ()), strict=False):
+                write_csv(limit, folder / f"{stems[name]}_{end}.csv", index=True)
+
+
+def _tables(files: Files, layout: Layout) -> tuple[dict[str, pd.DataFrame], pd.DataFrame | None]:
+    views = {
+        view.name: table
+        for view in layout.views
+        if (table := _view(files, view, layout)) is not None
+    }
+    if not (names := layout.encoding.columns):
+        return views, None
+    covariates = files.take(files.match(names)).set_axis(names, axis=1)
+    usable = covariates.index[complete_rows(covariates)]
+    labels = pd.concat([covariates[[]], *(v[[]] for v in views.values())], axis=1).index
+    if dropped := len(labels) - len(usable):
+        print(f"Left out {dropped:,} rows with a missing covariate.")
+    return {name: v[v.index.isin(usable)] for name, v in views.items()}, covariates.loc[usable]
+
+
+def _view(files: Files, view: Block, layout: Layout) -> pd.DataFrame | None:
+    """A view's columns, from the file that has the most of them; None if it was not given."""
+    wanted = {name.casefold(): name for name in view.columns}
+    others = {c.casefold() for other in layout.views if other is not view for c in other.columns}
+    found = [c for c in files.columns if c[1].casefold() in wanted]
+    # Views can share column names, as genes and their proteins do. Then the file decides.
+    own_files = {file for file, name in found if name.casefold() not in others}
+    if view.name in files.tables and any(file == view.name for file, _ in found):
+        own_files = {view.name}
+    elif set(wanted) <= others and any(file not in layout.names for file, _ in found):
+        raise InputError(
+            f"views have the same columns, so name each file after its view: {listed(layout.names)}"
+        )
+    if not (found := [c for c in found if c[0] in own_files]):
+        return None
+    return files.take(found).rename(
+        columns=lambda c: c if c in view.columns else wanted[c.casefold()]
+    )

@@ -1,0 +1,80 @@
+"""A scikit-learn estimator. It needs the `sklearn` extra."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from pcca.errors import InputError, listed
+from pcca.fitting import fit
+
+
+class PartialCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Turns the columns of one table into scores on what its views share.
+
+    Covariates are columns of the same table, so each fold learns its own adjustment from its
+    training rows alone. `result_` is the `pcca.Fit`.
+
+    Args:
+        views: View name to its columns, by name or by position.
+        covariates: The covariates' columns.
+
+    The other arguments are those of `pcca.fit`.
+    """
+
+    def __init__(
+        self,
+        views: Mapping[str, Sequence[Any]],
+        covariates: Sequence[Any] = (),
+        *,
+        model: Any = "auto",
+        method: str = "auto",
+        n_components: int | None = None,
+        prior: Any = None,
+        formula: str | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.views, self.covariates, self.formula = views, covariates, formula
+        self.model, self.method, self.n_components = model, method, n_components
+        self.prior, self.seed = prior, seed
+
+    def _split(self, table: Any, reset: bool) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
+        validate_data(self, table, reset=reset, skip_check_array=True)
+        # A resampled fold repeats its labels, and one table needs no joining.
+        frame = pd.DataFrame(table, columns=getattr(table, "columns", None)).reset_index(drop=True)
+
+        def take(columns: Sequence[Any]) -> pd.DataFrame:
+            if all(isinstance(column, int | np.integer) for column in columns):
+                return frame.iloc[:, list(columns)]
+            if absent := [column for column in columns if column not in frame]:
+                raise InputError(f"the table has no column {listed(absent)}")
+            return frame[list(columns)]
+
+        return {name: take(columns) for name, columns in self.views.items()}, take(self.covariates)
+
+    def fit(self, X: Any, y: Any = None) -> "PartialCCA":
+        settings = {
+            k: v for k, v in self.get_params(False).items() if k not in ("views", "covariates")
+        }
+        self.result_ = fit(*self._split(X, reset=True), progress=False, **settings)
+        self._n_features_out = max(self.result_.loadings.component.nunique(), 1)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The scores. If nothing is shared, one column of zeros, so that later steps still run."""
+        check_is_fitted(self)
+        scores = self.result_.transform(*self._split(X, reset=False)).to_numpy()
+        return scores if scores.shape[1] else np.zeros((len(scores), 1))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log predictive density."""
+        check_is_fitted(self)
+        return self.result_.score(*self._split(X, reset=False))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

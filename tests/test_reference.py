@@ -1,0 +1,234 @@
+"""The hand-written inference against NumPyro's, on the declarative models."""
+
+from dataclasses import replace
+from functools import cache, partial
+
+import jax
+import numpy as np
+import numpyro
+import pytest
+from arviz_stats.base import array_stats
+from cases import BAYESIAN, compressed, fit, low
+from numpyro import handlers
+from numpyro.infer import SVI, Predictive, Trace_ELBO, init_to_value
+from numpyro.infer.autoguide import AutoDelta
+from numpyro.infer.util import compute_log_probs, log_density
+from scipy import stats
+
+import pcca
+from pcca.inference import canonical, cavi, conjugate, sites, svi, updates
+from pcca.inference.distributions import QuickGamma
+from pcca.inference.factors import Gamma
+from pcca.inference.params import flatten
+from pcca.models import generative
+
+K = 3
+PARTICLES = 4000
+
+
+def monte_carlo_elbo(parts):
+    """NumPyro's estimate, and its standard error."""
+    loss = partial(Trace_ELBO().loss, param_map={}, model=parts.model, guide=parts.guide)
+    x, widths, k, ys = parts.arguments
+    with jax.enable_x64(True):
+        keys = jax.random.split(jax.random.key(0, impl="unsafe_rbg"), PARTICLES)
+        one = jax.jit(jax.vmap(lambda key: loss(key, x=x, widths=widths, n_components=k, ys=ys)))
+        values = -np.asarray(one(keys))
+    return values.mean(), values.std() / np.sqrt(PARTICLES)
+
+
+@cache
+def fitted(model, method="cavi", n_rows=120, k=K):
+    return fit(*low(n_rows), model=model, method=method, n_components=k)
+
+
+@pytest.mark.parametrize("model", BAYESIAN)
+def test_the_bound_is_numpyros_elbo(model):
+    parts = fitted(model).to_numpyro()
+    mean, error = monte_carlo_elbo(parts)
+    assert error < 0.1
+    assert parts.bound == pytest.approx(mean, abs=4 * error)
+
+
+def test_the_guide_predicts_in_single_precision_too():
+    parts = fitted("gspcca-diag").to_numpyro()
+    x, widths, k, ys = parts.arguments
+    predictive = Predictive(parts.model, guide=parts.guide, num_samples=200)
+    fresh = np.asarray(predictive(jax.random.key(0), x, widths, k)["y_0"])
+    np.testing.assert_allclose(fresh.std(axis=(0, 1)), ys[0].std(axis=0), rtol=0.12)
+
+
+@pytest.mark.parametrize("model", BAYESIAN)
+def test_collapsed_likelihood_and_log_prior_match_the_declarative_model(x64, model):
+    result = fitted(model)
+    parts, job, state = result.to_numpyro(), result._results.job, result._results.outcome.state
+    params, alpha, _ = conjugate.mean_field(state, 3, 1, 0)
+    values = {}
+    for m, view in enumerate(params):
+        tau = 1 / view.noise[0, :, 0]
+        values[f"w_{m}"] = np.hstack([view.coefficients[0], view.loadings[0]])
+        values[f"alpha_{m}"], values[f"psi_{m}"] = alpha[0, m], view.noise[0]
+        values[f"tau_{m}"] = tau[0] if model == "gspcca" else tau
+
+    # p(y) = p(y, z) / p(z | y) at any z.
+    x, widths, k, ys = parts.arguments
+    w = np.vstack([values["w_0"], values["w_1"]])
+    scaled = np.vstack([view.solve_noise(view.loadings)[0] for view in params])
+    covariance = np.linalg.inv(np.eye(k) + w[:, 3:].T @ scaled)
+    z = (np.hstack(ys) - x @ w[:, :3].T) @ scaled @ covariance
+    joint = jax.jit(lambda v: compute_log_probs(parts.model, parts.arguments, {}, v)[0])(
+        values | {"z": z}
+    )
+    expected = sum(joint.values()) - len(x) * stats.multivariate_normal(cov=covariance).logpdf(
+        0 * z[0]
+    )
+
+    short = replace(parts.model, likelihood=partial(generative.collapsed, job.data.n))
+    arguments = (job.data.x, widths, k, job.data.ys)
+    assert len(job.data.x) < len(x)
+    assert jax.jit(lambda v: log_density(short, arguments, {}, v)[0])(values) == pytest.approx(
+        expected, abs=1e-8
+    )
+    prior = conjugate.log_prior(params, alpha, job.kind, job.hyper)
+    for site, value in prior.items():
+        assert value[0] == pytest.approx(joint[site], abs=1e-8)
+    assert conjugate.log_likelihood(params, job.data)[0] + sum(prior.values())[0] == pytest.approx(
+        expected
+    )
+
+
+def gain_from_gradients(model, state):
+    job = fitted(model)._results.job
+    declared = replace(generative.MODELS[model], hyper=job.hyper)
+    return svi.run(declared, job.data, job.kind, K, start=state, steps=3000, rate=0.003).bound
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", BAYESIAN)
+def test_svi_cannot_improve_on_coordinate_ascent(model):
+    job = fitted(model)._results.job
+    best = cavi.run(job.data, job.kind, job.hyper, K, cavi.Settings(starts=10, tolerance=1e-10))
+    top = best.objective[-1]
+    assert top - 0.2 < gain_from_gradients(model, best.state) < top + 1e-4
+    cold = fitted(model, "svi")
+    assert cold.converged
+    assert top - 1.5 < cold._results.outcome.bound < top + 1e-4
+
+
+@pytest.mark.slow
+def test_a_misprinted_update_is_caught(monkeypatch):
+    """The supplement leaves the norm in the update of alpha unsquared."""
+
+    def misprint(hyper, width, ww):
+        return Gamma(hyper.ard_shape + width / 2, hyper.ard_rate + jax.numpy.diag(ww) ** 0.5 / 2)
+
+    job = fitted("gspcca")._results.job
+    with monkeypatch.context() as patch:
+        patch.setattr(updates, "ard", misprint)
+        # An unusual iteration limit forces a new compilation, of the wrong code.
+        settings = cavi.Settings(
+            max_iterations=77, tolerance=-1.0, scheme=cavi.Scheme(rotate=False)
+        )
+        wrong = cavi.run(job.data, job.kind, job.hyper, K, settings)
+    assert gain_from_gradients("gspcca", wrong.state) > wrong.objective[-1] + 1
+
+
+def test_a_wrong_constant_in_the_model_is_caught():
+    parts = fitted("gspcca").to_numpyro()
+    hyper = tuple(h._replace(noise_rate=2 * h.noise_rate) for h in parts.model.hyper)
+    mean, error = monte_carlo_elbo(parts._replace(model=replace(parts.model, hyper=hyper)))
+    assert abs(parts.bound - mean) > 8 * error
+
+
+def quantities(result, rank=2):
+    params = result._results.own.params
+    coefficients = [v.coefficients.reshape(*v.mean.shape[:2], -1) for v in params]
+    return canonical.correlations(params)[0][..., :rank], np.concatenate(coefficients, axis=-1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", BAYESIAN)
+def test_every_method_agrees_with_nuts(model):
+    """The paper's low-dimensional case, with its K = 5."""
+    nuts = fitted(model, "nuts", 400, 5)
+    rho, coefficients = quantities(nuts)
+    both = np.concatenate([rho, coefficients], axis=-1)
+    assert nuts.converged
+    assert array_stats.rhat(both, chain_axis=0, draw_axis=1).max() < 1.01
+    assert array_stats.ess(both, chain_axis=0, draw_axis=1).min() > 400
+    assert nuts._results.own.stats["diverging"].mean() < 0.005
+
+    def distance(ours, theirs):
+        return np.abs((ours.mean((0, 1)) - theirs.mean((0, 1))) / theirs.std((0, 1))).max()
+
+    for method in ("cavi", "svi"):
+        own_rho, own_coefficients = quantities(fitted(model, method, 400, 5))
+        assert distance(own_coefficients, coefficients) < 0.3
+        # A correlation is a maximum over directions, so it rises with the posterior's spread,
+        # which mean-field understates. A gap under one sd stays well inside the 90% interval.
+        assert distance(own_rho, rho) < 1
+
+    gibbs = np.concatenate(quantities(fitted(model, "gibbs", 400, 5)), axis=-1)
+    assert distance(gibbs, both) < 0.15
+    np.testing.assert_allclose(gibbs.std((0, 1)), both.std((0, 1)), rtol=0.1)
+
+
+@pytest.mark.slow
+def test_em_agrees_with_numpyros_optimiser(x64):
+    from pcca.inference import ppcca
+
+    data = compressed(200)._replace(n=200)
+    flat = {
+        part: handlers.mask(getattr(generative.PPCCA, part), False)
+        for part in ("loadings", "noise")
+    }
+    model = generative.Model(**flat, likelihood=partial(generative.collapsed, data.n))
+    rng = np.random.default_rng(0)
+    start = {f"w_{m}": rng.standard_normal((d, 5)) for m, d in enumerate(data.widths)}
+    start |= {f"psi_{m}": 3 * np.eye(d) for m, d in enumerate(data.widths)}
+    guide = AutoDelta(model, init_loc_fn=init_to_value(values=start))
+    optimiser = SVI(model, guide, numpyro.optim.Adam(lambda i: 0.05 * 0.999**i), Trace_ELBO())
+    result = optimiser.run(
+        jax.random.key(0), 8000, data.x, data.widths, 2, data.ys, progress_bar=False
+    )
+    found = {name: np.asarray(value) for name, value in guide.median(result.params).items()}
+    found |= {f"noise_{m}": found[f"psi_{m}"] for m in range(2)}
+
+    em = ppcca.em(data, 2)
+    assert -float(result.losses[-1]) == pytest.approx(em.objective[-1], abs=1e-3)
+    ours, theirs = map(canonical.correlations, (em.state.params(3), sites.to_params(found, 2, 3)))
+    np.testing.assert_allclose(ours[0], theirs[0], atol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["svi", "nuts"])
+def test_ppcca_under_weak_priors(method):
+    exact, other = (fitted("ppcca", m, 400, 2) for m in ("exact", method))
+    assert other.converged
+    draws = canonical.correlations(flatten(other._results.own.params))[0]
+    np.testing.assert_allclose(draws.mean(axis=0), exact.correlations.estimate, atol=0.03)
+
+
+@pytest.mark.slow
+def test_an_autoguide_and_a_short_run_that_says_so():
+    options = pcca.Options(guide=numpyro.infer.autoguide.AutoLowRankMultivariateNormal)
+    result = fit(*low(), model="gspcca", method="svi", n_components=K, options=options)
+    assert "AutoLowRank" in result.to_arviz([]).posterior.attrs["draws"]
+    np.testing.assert_allclose(
+        result.coefficients.estimate, fitted("gspcca").coefficients.estimate, atol=0.05
+    )
+    with pytest.warns(pcca.ConvergenceWarning, match="NOT CONVERGED"):
+        options = pcca.Options(warmup=0, draws=100, chains=2)
+        short = fit(*low(), model="gspcca", method="nuts", n_components=K, options=options)
+    assert not short.converged
+    assert "NOT CONVERGED" in short.summary()
+
+
+@pytest.mark.parametrize("shape", [0.3, 2.6, 60.0])
+def test_the_guides_gamma_sampler(x64, shape):
+    def draw(shape):
+        return QuickGamma(shape, 2.0).sample(jax.random.key(0), (100_000,))
+
+    values, slopes = jax.jit(lambda a: jax.jvp(draw, (a,), (1.0,)))(shape)
+    assert stats.kstest(values, stats.gamma(shape, scale=0.5).cdf).pvalue > 0.001
+    assert slopes.mean() == pytest.approx(0.5, rel=0.015)

@@ -2,6 +2,7 @@
 
 import sys
 import time
+import zlib
 from pathlib import Path
 
 import pandas as pd
@@ -33,6 +34,12 @@ def real_data(folder, name):
     }[name]
     table = read(file)
     return {"a": table[first.split()], "b": table[second.split()]}, table[covariates.split()]
+
+
+def seeds(*settings, runs):
+    """Different data sets for each setting, and the same ones on every run."""
+    first = zlib.crc32(repr(settings).encode())
+    return range(first, first + runs)
 
 
 def best_time(function, repeats=3):

@@ -7,11 +7,12 @@ import numpy as np
 from common import show
 
 import pcca
+from pcca.inference import canonical
 from pcca.models.extensions import horseshoe, student_t
-from pcca.models.generative import GSPCCA_DIAG
+from pcca.models.generative import BPCCA, GSPCCA_DIAG
 from pcca.models.simulate import LOW, model_selection
 
-SHORT = pcca.Options(chains=2, warmup=300, draws=400)
+SHORT = pcca.Options(chains=2, warmup=200, draws=200, target_accept=0.8)
 
 
 def _fit(views, covariates, model, k):
@@ -39,20 +40,18 @@ def sparse_errors(seed):
 
 
 def outlier_errors(seed):
-    """Error of the first correlation, when 5% of the rows are replaced by gross outliers."""
-    simulation, rng = model_selection(LOW, 200, seed), np.random.default_rng(seed)
+    """Root mean squared error of the two true correlations, when 5% of rows are gross outliers."""
+    simulation, rng = model_selection(LOW, 300, seed), np.random.default_rng(seed)
     for view in simulation.views:
-        view[:10] += 15 * rng.standard_normal((10, view.shape[1]))
-    errors = {}
-    for name, model in [
-        ("Gaussian", "gspcca-diag"),
-        ("Student-t", replace(GSPCCA_DIAG, likelihood=student_t)),
-    ]:
-        found = _fit(simulation.views, simulation.covariates, model, 4).correlations.estimate[0]
-        errors[name] = float(abs(found - simulation.correlations()[0]))
+        view[:15] += 15 * rng.standard_normal((15, view.shape[1]))
+    errors, robust = {}, replace(BPCCA, likelihood=student_t)
+    for name, model in [("Gaussian", "bpcca"), ("Student-t", robust)]:
+        fit = _fit(simulation.views, simulation.covariates, model, 2)
+        found = np.median(canonical.correlations(fit._results.own.params)[0], axis=(0, 1))
+        errors[name] = float(np.sqrt(np.mean((found - simulation.correlations()[:2]) ** 2)))
     return errors
 
 
 if __name__ == "__main__":
-    show("Sparse loadings", [sparse_errors(seed) for seed in range(4)])
-    show("Outliers", [outlier_errors(seed) for seed in range(4)])
+    show("Sparse loadings", [sparse_errors(seed) for seed in range(3)])
+    show("Outliers", [outlier_errors(seed) for seed in range(3)])

@@ -11,7 +11,7 @@ from jax import Array
 
 from pcca.inference import gaps, reparam, updates
 from pcca.inference.bound import bound, residual_scatter
-from pcca.inference.compress import Compressed
+from pcca.inference.compress import Compressed, principal
 from pcca.inference.factors import Gamma, Latent, Loadings, NoiseKind, Statistics, View, invert
 from pcca.inference.iterate import Ascent, Stopping, ascend, best, collect
 from pcca.inference.params import Params, ViewParams
@@ -48,11 +48,11 @@ class State(NamedTuple):
         views = self.views
         return tuple(ViewParams.from_weights(v.loadings.mean, v.noise.estimate(), p) for v in views)
 
-    def active(self, p: int) -> np.ndarray:
+    def active(self, p: int, widths: tuple[int, ...]) -> np.ndarray:
         """Which latent columns some view uses: there, most of <w'w> comes from the mean."""
         shares = []
-        for w, _, _ in self.views:
-            spread = w.basis**2 @ w.variance.mean(axis=0) * len(w.mean)
+        for (w, _, _), width in zip(self.views, widths, strict=True):
+            spread = w.basis**2 @ w.variance.mean(axis=0) * width
             shares.append(np.sum(w.mean**2, axis=0) / spread)
         return np.max(shares, axis=0)[p:] > 0.5
 
@@ -169,21 +169,48 @@ def run(
     cells = data.n * sum(data.widths)
     tolerance = settings.tolerance
     stop = Stopping(0.0, tolerance) if settings.relative else Stopping(tolerance * cells)
+    narrow, widen = _narrowed(data, kind)
     guesses = starts(
-        data,
+        narrow,
         n_components,
         settings.starts,
         seed,
+        columns=sum(data.widths),
         whiten=kind == "full",
         random=settings.random_starts,
     )
     ascents = []
     with jax.enable_x64(True):
-        problem = pose(data, kind, hyper)
+        problem = pose(narrow, kind, hyper, data.widths)
         for z in guesses:
             ascents.append(
                 collect(_climb(problem, z, stop, settings.scheme, settings.max_iterations))
             )
             if not go_on(ascents[-1].state):
-                return best(ascents[-1:])
-    return best(ascents)
+                ascents = ascents[-1:]
+                break
+    top = best(ascents)
+    views = [
+        view._replace(loadings=view.loadings._replace(mean=back(view.loadings.mean)))
+        for view, back in zip(top.state.views, widen, strict=True)
+    ]
+    yu = tuple(back(own) for own, back in zip(top.state.stats.yu, widen, strict=True))
+    return top._replace(state=State(tuple(views), top.state.stats._replace(yu=yu)))
+
+
+def _narrowed(data: Compressed, kind: NoiseKind) -> tuple[Compressed, list[Callable]]:
+    """Isotropic noise sees a view only through Y Y', so columns compress just as rows do.
+
+    Also returns, for each view, the map from the narrow view's W back to the real one's.
+    """
+    ys = list(data.ys)
+    widen: list[Callable] = [np.asarray] * len(ys)
+    for m, y in enumerate(data.ys):
+        if kind == "isotropic" and data.gaps is None and y.shape[1] > 2 * len(y):
+            vectors, values = principal(y)
+            ys[m], widen[m] = vectors * values, partial(_widen, y, vectors / values)
+    return data._replace(ys=tuple(ys)), widen
+
+
+def _widen(y: np.ndarray, inverse: np.ndarray, narrow: np.ndarray) -> np.ndarray:
+    return y.T @ (inverse @ narrow)

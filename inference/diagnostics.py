@@ -21,7 +21,7 @@ class Mixing(NamedTuple):
 def identified(draws: Draws, ranks: tuple[int, ...]) -> np.ndarray:
     """The leading correlations of each pair, and a spread of coefficients: (chain, draw, n)."""
     pairs = zip(canonical.correlations(draws.params), ranks, strict=True)
-    parts = [rho[..., : max(rank, 1)] for rho, rank in pairs]
+    parts = [rho[..., :rank] for rho, rank in pairs]
     for view in draws.params:
         flat = view.coefficients.reshape(*view.mean.shape[:2], -1)
         parts.append(flat[..., :: flat.shape[-1] // _MOST_COEFFICIENTS + 1])
@@ -32,6 +32,8 @@ def mixing(draws: Draws, ranks: tuple[int, ...]) -> Mixing:
     from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
     values = identified(draws, ranks)
+    if values.size == 0:
+        return Mixing(1.0, np.inf, 0.0)
     with np.errstate(all="ignore"):
         r_hat, ess = split_gelman_rubin(values), effective_sample_size(values)
     divergent = np.mean(draws.stats.get("diverging", 0.0))

@@ -38,6 +38,12 @@ def merge(a: Moments, b: Moments) -> Moments:
     return Moments(n_rows, a.origin, offset, a.scatter + b.scatter + between)
 
 
+def about_mean(a: Moments) -> Moments:
+    """The same moments, with an origin that is nobody's row."""
+    mean = a.origin + a.offset
+    return a._replace(origin=mean, offset=(a.origin - mean) + a.offset)
+
+
 class Digest(NamedTuple):
     """Complete rows are `packed` as moments once they outnumber the columns. Until then, and
     if they have gaps, rows stay `loose`, so wide data never form their cross-products."""
@@ -51,15 +57,19 @@ class Digest(NamedTuple):
 
     def select(self, columns: np.ndarray) -> "Digest":
         """The digest of some columns. Position -1 gives a column of zeros."""
-
-        def take(values: np.ndarray) -> np.ndarray:
-            return np.where(columns < 0, 0.0, values[..., columns])
-
         packed = self.packed
         if packed:
-            scatter = take(take(packed.scatter).T)
-            packed = Moments(packed.n_rows, take(packed.origin), take(packed.offset), scatter)
-        return digest([take(self.loose)], packed)
+            scatter = take(take(packed.scatter, columns).T, columns)
+            packed = Moments(
+                packed.n_rows, take(packed.origin, columns), take(packed.offset, columns), scatter
+            )
+        return digest([take(self.loose, columns)], packed)
+
+
+def take(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    out = values.take(columns, axis=-1)
+    out[..., columns < 0] = 0
+    return out
 
 
 def digest(chunks: Iterable[np.ndarray], packed: Moments | None = None) -> Digest:

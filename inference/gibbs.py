@@ -15,7 +15,15 @@ from jax.scipy.linalg import solve_triangular
 
 from pcca.inference import cavi, gaps, reparam, updates
 from pcca.inference.compress import Compressed
-from pcca.inference.factors import Gamma, InverseWishart, NoiseKind, Statistics, invert, times
+from pcca.inference.factors import (
+    Gamma,
+    InverseWishart,
+    Loadings,
+    NoiseKind,
+    Statistics,
+    invert,
+    times,
+)
 from pcca.inference.innovations import Innovations, innovations, with_zero_rows
 from pcca.inference.params import Params, ViewParams, stack
 from pcca.inference.problem import Problem, pose
@@ -34,6 +42,13 @@ class State(NamedTuple):
 
 def _precision(noise: Array) -> Array:
     return 1 / noise if noise.shape[1] == 1 else invert(noise)
+
+
+def _draw_weights(conditional: Loadings, alpha: Array, normal: np.ndarray) -> Array:
+    """Turning the normals into the eigenbases first cancels the eigenvectors' arbitrary signs,
+    so that rounding errors in the input cannot send the chain down another path."""
+    turned = normal @ (jnp.sqrt(alpha)[:, None] * conditional.basis)
+    return conditional.draw(turned if conditional.mixing is None else conditional.mixing.T @ turned)
 
 
 def _draw_noise(conditional: Gamma | InverseWishart, standard: np.ndarray) -> Array:
@@ -87,7 +102,9 @@ def sweep(problem: Problem, fixed: Array, state: State, new: Innovations) -> Sta
     for m, (hyper, width) in enumerate(zip(problem.hyper, problem.widths, strict=True)):
         alpha = new.ard[m] / updates.ard(hyper, width, frame.ww[m]).rate
         alpha = jnp.where(fixed[m] > 0, fixed[m], alpha)
-        w = updates.loadings(stats.uu, stats.yu[m], alpha, precisions[m]).draw(new.weights[m])
+        w = _draw_weights(
+            updates.loadings(stats.uu, stats.yu[m], alpha, precisions[m]), alpha, new.weights[m]
+        )
         residual = updates.scatter(stats.uu, stats.yu[m], stats.yy[m], w, problem.kind)
         conditional = updates.noise(hyper, problem.n, width, residual, problem.kind)
         weights.append(w)
@@ -102,9 +119,12 @@ def _sweeps(problem: Problem, fixed: Array, state: State, new: Innovations) -> t
 
 
 def init(fitted: cavi.State, rng: np.random.Generator) -> State:
-    """W drawn from the coordinate-ascent fit, with the other factors at their estimates."""
+    """W scattered about the coordinate-ascent fit, with the other factors at their estimates."""
     views = fitted.views
-    weights = tuple(v.loadings.draw(rng.standard_normal(v.loadings.mean.shape)) for v in views)
+    weights = tuple(
+        w.mean + np.sqrt(w.basis**2 @ w.variance.mean(axis=0)) * rng.standard_normal(w.mean.shape)
+        for w, _, _ in views
+    )
     alpha = np.stack([v.ard.precision() for v in views])
     return State(weights, tuple(v.noise.estimate() for v in views), alpha)
 

@@ -9,10 +9,29 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import qr
 
-from pcca.inference.compress import count_spikes, principal
+from pcca.inference.compress import RANK_TOLERANCE, count_spikes, principal
 
+_LARGEST_ROW = 2.0
+_RELATED = 2.5
 _GIVE_UP_AT = 0.5
 _ENOUGH_EXCEEDANCES = 50
+
+
+def tamed(x: np.ndarray, ys: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Scale down whole rows whose residuals are outsized, as weighted least squares would.
+
+    Otherwise the covariates spread such a row over all the residuals, alike in both views, and
+    no rearrangement would reproduce that.
+    """
+    weight = np.ones((len(x), 1))
+    for _ in range(3):
+        inverse = np.linalg.pinv(weight * x, rtol=RANK_TOLERANCE) * weight.T
+        sizes = [np.sum((y - x @ (inverse @ y)) ** 2, axis=1, keepdims=True) for y in ys]
+        size = sum(own / max(own.mean(), 1e-300) for own in sizes)
+        size /= np.maximum(1 - np.sum(x * inverse.T, axis=1, keepdims=True), 0.05)
+        cap = _LARGEST_ROW * np.median(size[size > 1e-12 * size.max()])
+        weight = np.sqrt(cap / np.maximum(size, cap))
+    return weight * x, [weight * y for y in ys]
 
 
 def theil(x: np.ndarray, ys: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
@@ -33,7 +52,7 @@ def theil(x: np.ndarray, ys: list[np.ndarray]) -> tuple[list[np.ndarray], np.nda
 
 
 def subspace(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An orthonormal basis for a view, and each row's sum of squares outside it.
+    """An orthonormal basis for a view, and each row's level of noise outside it.
 
     A wide view keeps only the components that rise above its noise. This looks at one view
     alone, so it takes nothing from the test's validity.
@@ -53,34 +72,45 @@ def subspace(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Weak components stand out better once every column has about the same noise.
     rows = rows / np.sqrt(squares.sum(axis=0) + 0.3 * squares.sum(axis=0).mean())
     basis, squares = reduce(rows, *principal(rows))
-    return basis, squares.sum(axis=1)
+    return basis, squares.sum(axis=1) / np.maximum(1 - np.sum(basis**2, axis=1), 1e-6)
 
 
 def stepwise(
-    a: np.ndarray,
-    b: np.ndarray,
+    x: np.ndarray,
+    ys: list[np.ndarray],
     count: int,
     rng: np.random.Generator,
     blocks: np.ndarray | None = None,
 ) -> np.ndarray:
-    """A p-value for each canonical correlation of two views' Theil residuals, by Roy's root.
+    """A p-value for each canonical correlation of two views given `x`, by Roy's largest root.
 
     Permuting rows fails if the views share their scale, as when rows are outliers in both.
     Flipping signs does not, but has less power. So the first component must pass both ways, and
-    so must later ones unless the views' noise shows that their scales are unrelated.
+    so must later ones unless the views' noise shows that their scales are unrelated. If it shows
+    otherwise, large rows have leaked into the others through the covariates. Flips would break
+    that up, so the correlation is discounted by half the covariates' mean leverage.
     """
-    (a, noise_a), (b, noise_b) = subspace(a), subspace(b)
+    residuals, rows = theil(x, ys)
+    (a, noise_a), (b, noise_b) = map(subspace, residuals)
     measurable = min(noise_a.std(), noise_b.std()) > 1e-9
-    unrelated = measurable and np.corrcoef(noise_a, noise_b)[0, 1] * np.sqrt(len(a)) < 2
+    unrelated = measurable and np.corrcoef(noise_a, noise_b)[0, 1] * np.sqrt(len(a)) < _RELATED
+    if not unrelated:
+        residuals, rows = theil(*tamed(x, ys))
+        (a, _), (b, _) = map(subspace, residuals)
+    discount = 1 - (1 - len(rows) / len(x)) / 2 * (measurable and not unrelated)
+    blocks = None if blocks is None else blocks[rows]
+
     left, rho, right = np.linalg.svd(a.T @ b)
     a, b = a @ left, b @ right.T
     p_values = np.ones(len(rho))
     for k, observed in enumerate(rho):
         # Each earlier component uses up a row, just as a covariate does.
         (rest_a, rest_b), kept = theil(a[:, :k] + b[:, :k], [a[:, k:], b[:, k:]])
-        schemes = [_permuted(rest_b, rng, None if blocks is None else blocks[kept])]
-        schemes += [] if k and unrelated else [_flipped(rest_b, rng)]
-        p_values[k] = max(_p_value(rest_a, scheme, observed, count) for scheme in schemes)
+        permuted = _permuted(rest_b, rng, None if blocks is None else blocks[kept])
+        p_values[k] = _p_value(rest_a, permuted, observed, count)
+        if k == 0 or not unrelated:
+            flipped = _p_value(rest_a, _flipped(rest_b, rng), observed * discount, count)
+            p_values[k] = max(p_values[k], flipped)
         if p_values[k] > _GIVE_UP_AT:
             break
     return p_values
@@ -96,7 +126,8 @@ def _permuted(
     blocks = np.zeros(len(rows)) if blocks is None else blocks
     home = np.argsort(np.argsort(blocks, kind="stable"))
     while True:
-        yield rows[np.argsort(blocks + rng.random((_batch(rows), len(rows))), axis=1)[:, home]]
+        order = np.argsort(blocks + rng.random((_batch(rows), len(rows))), axis=1)
+        yield rows.take(order[:, home], axis=0)
 
 
 def _flipped(rows: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:

@@ -39,17 +39,25 @@ class Problem:
     kind: NoiseKind = field(metadata={"static": True})
 
 
-def pose(data: Compressed, kind: NoiseKind, hyper: tuple[Hyper, ...]) -> Problem:
-    """Move a fit's inputs to the device. Call it with float64 enabled."""
+def pose(
+    data: Compressed,
+    kind: NoiseKind,
+    hyper: tuple[Hyper, ...],
+    widths: tuple[int, ...] | None = None,
+) -> Problem:
+    """Move a fit's inputs to the device. Call it with float64 enabled.
+
+    `widths` are the views' true ones, if their columns were compressed.
+    """
     squares = tuple(_squares(y, kind) for y in data.ys)
-    leaves = (data.x, data.ys, squares, data.n, data.widths, hyper)
+    leaves = (data.x, data.ys, squares, data.n, widths or data.widths, hyper)
     gaps = None
     if data.gaps is not None:
         holes = tuple(_listed(m) if kind == "full" else m.astype(float) for m in data.gaps.missing)
         gaps = (holes, data.gaps.pattern, data.gaps.counts.astype(float))
     leaves, gaps = jax.device_put((jax.tree.map(np.float64, leaves), gaps))
-    x, ys, yy, n, widths, hyper = leaves
-    return Problem(x, ys, yy, n, widths, hyper, gaps and Patterns(*gaps), kind)
+    x, ys, yy, n, sizes, hyper = leaves
+    return Problem(x, ys, yy, n, sizes, hyper, gaps and Patterns(*gaps), kind)
 
 
 def _listed(missing: np.ndarray) -> np.ndarray:

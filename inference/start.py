@@ -8,21 +8,30 @@ from pcca.inference.compress import Compressed, count_spikes, principal
 
 
 def starts(
-    data: Compressed, k: int, count: int, seed: int, *, whiten: bool, random: bool = False
+    data: Compressed,
+    k: int,
+    count: int,
+    seed: int,
+    *,
+    whiten: bool,
+    random: bool = False,
+    columns: int = 0,
 ) -> Iterator[np.ndarray]:
     """`count` values of Z with Z'Z = n I, as far as the data's rank allows.
 
     The first holds the residuals' principal components, each view weighing the same; the rest,
     and with `random` all, are random projections. Full noise absorbs whatever lies within a
     view, so there `whiten` uses canonical variates, and restarts stay near them.
+    `columns` is their true number, if the views were narrowed.
     """
     rng = np.random.default_rng(seed)
-    parts = [principal(r)[0] if whiten else r / np.linalg.norm(r) for r in data.residuals()]
+    left = data.residuals() if data.residual_df > 1 else data.ys  # lags can outnumber the rows
+    parts = [principal(r)[0] if whiten else r / np.linalg.norm(r) for r in left]
     joined = np.hstack(parts)
     vectors, values = _signed(joined)
     # A column started on the largest noise component lingers there; a random one soon dies.
     few = whiten or len(values) < 4 * k
-    spikes = count_spikes(values, max(data.n, joined.shape[1]), margin=2)
+    spikes = count_spikes(values, max(data.n, joined.shape[1], columns), margin=2)
     leading = np.arange(k) < (k if few else spikes)
     for index in range(count):
         mix = values[:, None] * rng.standard_normal((len(values), k)) / np.linalg.norm(values)

@@ -43,7 +43,12 @@ def student_t(x: Array, weights: Views, noises: Views, ys: Views | None) -> None
     """Heavy tails: each row's z and noise share one random scale, and both are integrated out."""
     w, p = jnp.concatenate(list(weights)), x.shape[1]
     noise = block_diag(*(n if n.ndim == 2 else jnp.diag(n) for n in noises))
-    root = jnp.linalg.cholesky(w[:, p:] @ w[:, p:].T + noise)
+    if ys is None:
+        # Draws from a vague prior can be too large to square; QR is slower, but does not.
+        upper = jnp.linalg.qr(jnp.concatenate([w[:, p:].T, jnp.linalg.cholesky(noise).T]), mode="r")
+        root = upper.T * jnp.sign(jnp.diag(upper))[None, :]
+    else:
+        root = jnp.linalg.cholesky(w[:, p:] @ w[:, p:].T + noise)
     df = numpyro.sample("df", dist.Gamma(2.0, 0.1))
     with numpyro.plate("row", len(x)):
         observed = None if ys is None else jnp.concatenate(list(ys), axis=1)

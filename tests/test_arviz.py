@@ -12,22 +12,26 @@ from scipy import stats
 import pcca
 
 ALL = {"posterior", "sample_stats", "log_likelihood", "observed_data", "posterior_predictive"}
-SLOW = [pytest.param(method, marks=pytest.mark.slow) for method in ("svi", "nuts")]
 
 
-@pytest.mark.parametrize("method", ["auto", "exact", "cavi", "gibbs", *SLOW])
-def test_every_method_exports(method, tmp_path):
+@pytest.mark.parametrize("method", ["auto", "exact", "cavi", "gibbs"])
+def test_closed_form_methods_export(method, tmp_path):
     views, x = low()
     model = "ppcca" if method == "exact" else "gspcca-diag"
-    options = pcca.Options(draws=500) if method == "nuts" else None
-    result = fit(views, x, model=model, method=method, options=options)
+    check_export(fit(views, x, model=model, method=method), views, x, tmp_path)
+
+
+def check_export(result, views, x, tmp_path):
+    """test_reference.py applies this to SVI and NUTS."""
+    model, method = result.settings["model"], result.settings["method"]
     tree = result.to_arviz()
     assert set(tree.children) == ALL | ({"log_prior"} if model != "ppcca" else set())
     assert tree.posterior.coef_a.dims == ("chain", "draw", "feature_a", "covariate")
     assert list(tree.observed_data.row) == list(x.index)
     np.testing.assert_allclose(tree.observed_data["a"], views["a"])
     means = tree.posterior.coef_b.mean(["chain", "draw"]).values.ravel()
-    np.testing.assert_allclose(means, result.coefficients.query("view == 'b'").estimate, atol=0.12)
+    table = result.coefficients.query("view == 'b'")
+    assert np.all(np.abs(means - (table.lower + table.upper) / 2) < (table.upper - table.lower) / 2)
     np.testing.assert_allclose(
         tree.posterior_predictive["b"].std("row").mean(["chain", "draw"]),
         views["b"].std(),

@@ -9,9 +9,15 @@ if TYPE_CHECKING:
     from pcca.errors import InputError as InputError
     from pcca.examples import penguins as penguins
     from pcca.fitting import fit as fit
+    from pcca.flow.entropy import transfer_entropy as transfer_entropy
+    from pcca.flow.network import flow_network as flow_network
+    from pcca.flow.plots import plot_flow as plot_flow
     from pcca.models.priors import Prior as Prior
     from pcca.options import PAPER as PAPER
     from pcca.options import Options as Options
+    from pcca.partial import Digest as Digest
+    from pcca.partial import load_digest as load_digest
+    from pcca.streaming import digest as digest
     from pcca.priorcheck import prior_predictive as prior_predictive
     from pcca.result import Fit as Fit
     from pcca.storage import load as load
@@ -29,6 +35,12 @@ _HOMES = {
     "Options": "options",
     "Fit": "result",
     "load": "storage",
+    "digest": "streaming",
+    "Digest": "partial",
+    "load_digest": "partial",
+    "transfer_entropy": "flow.entropy",
+    "flow_network": "flow.network",
+    "plot_flow": "flow.plots",
 }
 __all__ = list(_HOMES)
 

@@ -18,7 +18,6 @@ from pcca.significance import PairTest, Tester
 _WORST_R_HAT = 1.05
 _LEAST_ESS = 100
 _MOST_DIVERGENT = 0.01
-_CHEAP_SWEEP = 5e6
 
 
 class LeastSquares(NamedTuple):
@@ -127,7 +126,7 @@ class Analysis:
         """The draws behind intervals and predictions."""
         if self.job.method in ("gibbs", "nuts") or self.outcome.state is None:
             return self.own
-        cheap = self.job.sweep_cost(self.outcome.n_components) < _CHEAP_SWEEP
+        cheap = self.job.sweeps_are_cheap(self.outcome.n_components)
         for thin in (1, 5) if cheap else (1,):
             draws = methods.sample(self.job, self.outcome, True, thin)
             if self.job.options.draws or not self._faults(draws):
@@ -146,7 +145,11 @@ class Analysis:
         return LeastSquares(tuple(fit.coefficients for fit in fits), errors, job.data.residual_df)
 
     def _faults(self, draws: Draws) -> list[str]:
-        r_hat, ess, divergent = diagnostics.mixing(draws, self._passed)
+        # Unsupported components wander slowly near zero, and their intervals start there anyway.
+        least = int(self.job.method in ("gibbs", "nuts"))
+        r_hat, ess, divergent = diagnostics.mixing(
+            draws, tuple(max(n, least) for n in self._passed)
+        )
         total = draws.params[0].mean[..., 0].size
         # Few draws are all that very wide data can afford, and R-hat is then noisy in itself.
         checks = {

@@ -11,7 +11,7 @@ from pcca.inference.params import Params
 from pcca.significance import PairTest
 
 LEVEL = 0.05
-NOTABLE_CORRELATION = 0.16
+NOTABLE_CORRELATION = 0.21
 _PAPER_THRESHOLD = 50
 
 
@@ -37,7 +37,7 @@ def by_evidence(
     counts = []
     for pair, (test, (a, b)) in enumerate(zip(tests, canonical.pairs(len(widths)), strict=True)):
         cells = max(test.n_rows * (widths[a] + widths[b]), 1)
-        later = np.clip(60 / cells, 0.005, LEVEL)
+        later = np.clip(75 / cells, 0.005, 0.03)
         near_miss = min(200 / cells, 0.5) if test.classical else 0
         count = int(test.p_value(0) <= LEVEL / len(tests))
         while count and (p_value := test.step(count)) <= max(later, near_miss):

@@ -71,12 +71,12 @@ def wanted(frame: pd.DataFrame, formula: str | None) -> list[str]:
     return list(frame.columns) if formula is None else formulas.variables(formula, frame.columns)
 
 
-def complete_rows(frame: pd.DataFrame) -> np.ndarray:
-    """Rows with every covariate. Blank text counts as missing."""
+def complete_rows(frame: pd.DataFrame, whole: bool = True) -> np.ndarray:
+    """Rows with every covariate. Blank text counts as missing. A mere chunk may have none."""
     complete = np.ones(len(frame), bool)
     for name, column in frame.items():
         present = column.notna() if _is_numeric(column, name) else _categories(column).notna()
-        if len(column) and not present.any():
+        if whole and len(column) and not present.any():
             raise InputError(f"covariate {name!r} is empty in every row; leave it out")
         complete &= np.asarray(present)
     return complete
@@ -129,6 +129,11 @@ def levels_of(column: pd.Series, name: str) -> list[str]:
             f"({listed(alike)}); spell them alike, {remedy}"
         )
     return levels
+
+
+def declared_levels(column: pd.Series) -> list[str]:
+    """All of a categorical column's levels, used or not."""
+    return list(_categories(column).categories)
 
 
 def _is_numeric(column: pd.Series, name: object) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 from pcca import covariates as encoder
 from pcca import limits
 from pcca.errors import InputError
-from pcca.inference.digest import digest
+from pcca.inference.digest import Digest, digest
 from pcca.join import Joined, join
 from pcca.standardise import Source
 
@@ -39,10 +39,9 @@ def read(
 ) -> tuple[Source, Rows]:
     """Join, encode and digest the tables."""
     joined = join(views, covariates, id_column)
-    if len(joined.tables) < 2:
-        raise InputError(f"there must be at least two views to compare, not {len(joined.tables)}")
     frame = joined.covariates[encoder.wanted(joined.covariates, formula)]
-    keep, notes = usable_rows(joined, frame, drop_incomplete)
+    keep, dropped = usable_rows(joined, frame, drop_incomplete)
+    notes = drop_notes(dropped)
     if not keep.any():
         raise InputError(f"too few rows: none can be used. {' '.join(notes)}".strip())
     encoding = encoder.learn(frame if keep.all() else frame[keep], formula)
@@ -56,34 +55,29 @@ def read(
     order = order[_sorter(joined.labels[order])]
     width = x.shape[1] + sum(len(table.columns) for table in joined.tables.values())
     limits.check_table(len(order), width)
-    in_place = len(order) == len(keep) and bool(np.all(np.diff(order) > 0))
-    chunks = joined.chunks(x, None if in_place else order, limits.chunk_rows(width))
     stride = limits.sampling_stride(len(order), width)
-    copy = np.empty((len(order[::stride]), width))
-    cells = [(view, column) for view, table in joined.tables.items() for column in table.columns]
-    with np.errstate(over="ignore", invalid="ignore"):
-        whole = digest(_copying(checked(chunks, cells), copy, stride))
+    whole, copy = one_pass(joined, x, order, stride)
 
     kept = order[::stride]
     groups = None if blocks is None else _block_numbers(blocks, joined, id_column, kept)
     columns = {name: table.columns for name, table in joined.tables.items()}
     named = {name: table.named for name, table in joined.tables.items()}
-    source = Source(whole, columns, named, encoding, id_column, tuple(notes))
+    source = Source(whole, columns, named, encoding, id_column, notes)
     return source, Rows(copy, joined.labels[kept], np.argsort(kept), stride == 1, groups)
 
 
 def usable_rows(
-    joined: Joined, frame: pd.DataFrame, drop_incomplete: bool
-) -> tuple[np.ndarray, list[str]]:
-    """Which rows to use, and a note on each kind that is dropped."""
-    keep, notes = np.ones(len(frame), bool), []
+    joined: Joined, frame: pd.DataFrame, drop_incomplete: bool, whole: bool = True
+) -> tuple[np.ndarray, dict[str, int]]:
+    """Which rows to use, and how many are dropped for each fault. Not `whole` means a chunk."""
+    keep, dropped = np.ones(len(frame), bool), {}
 
     def require(fine: np.ndarray, fault: str) -> None:
         if count := np.sum(keep & ~fine):
-            notes.append(f"Dropped {count:,} row{'s' * int(count > 1)} with {fault}.")
+            dropped[fault] = int(count)
         keep[~fine] = False
 
-    require(encoder.complete_rows(frame), "a missing covariate")
+    require(encoder.complete_rows(frame, whole), "a missing covariate")
     present = np.zeros(len(frame), bool)
     for name in joined.tables:
         # Look further only at rows whose first cell is empty, which are few.
@@ -94,9 +88,27 @@ def usable_rows(
     if drop_incomplete:
         for name in joined.tables:
             missing = np.isnan(joined.values(name))
-            missing = missing[:, ~missing.all(axis=0)]
+            missing = missing[:, ~missing.all(axis=0)] if whole else missing
             require(~missing.any(axis=1), f"a missing value in {name!r}")
-    return keep, notes
+    return keep, dropped
+
+
+def drop_notes(dropped: dict[str, int]) -> tuple[str, ...]:
+    return tuple(f"Dropped {n:,} row{'s' * (n > 1)} with {fault}." for fault, n in dropped.items())
+
+
+def one_pass(
+    joined: Joined, x: np.ndarray, rows: np.ndarray, stride: int
+) -> tuple[Digest, np.ndarray]:
+    """The digest of the given rows, and a copy of every `stride`-th."""
+    cells = [(view, column) for view, table in joined.tables.items() for column in table.columns]
+    copy = np.empty((len(rows[::stride]), x.shape[1] + len(cells)))
+    if len(rows) == 0:
+        return Digest(None, copy), copy
+    in_place = len(rows) == len(x) and bool(np.all(np.diff(rows) > 0))
+    chunks = joined.chunks(x, None if in_place else rows, limits.chunk_rows(copy.shape[1]))
+    with np.errstate(over="ignore", invalid="ignore"):
+        return digest(_copying(checked(chunks, cells), copy, stride)), copy
 
 
 def _sorter(labels: pd.Index) -> np.ndarray:

@@ -84,6 +84,10 @@ class Estimates:
                 pair[0] = np.minimum(pair[0], interval(_fisher(rho), level)[0])
             if self.from_draws:
                 points = list(map(_medians, draws, fixed, self.results.shared.by_pair))
+        for rho, pair, test in zip(points, ends, self.results.tests, strict=True):
+            if test.stretch is not None and self.gaussian:
+                k = min(len(rho), len(test.stretch))
+                pair[:, :k] += (pair[:, :k] - _fisher(rho[:k])) * (test.stretch[:k] - 1)
         return [
             (rho, *np.tanh(np.maximum(pair, 0))) for rho, pair in zip(points, ends, strict=True)
         ]

@@ -79,7 +79,9 @@ def _sheet(path: Path, form: Format) -> Iterator[pa.Table]:
 
     try:
         book = CalamineWorkbook.from_path(path)
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        }
     except CalamineError as error:
         raise InputError(f"{path.name} cannot be read as a spreadsheet: {error}") from None
     filled = [name for name, sheet in sheets.items() if sheet.height]

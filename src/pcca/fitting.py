@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pcca import choose, dataset
+from pcca import choose, dataset, streaming
 from pcca.analysis import Analysis
 from pcca.dataset import Rows
 from pcca.errors import InputError, listed
@@ -15,6 +15,7 @@ from pcca.job import Job
 from pcca.layout import Layout
 from pcca.models.priors import Prior
 from pcca.options import Options
+from pcca.partial import Digest
 from pcca.result import Fit
 from pcca.significance import TESTS
 from pcca.standardise import Scaling, Source, standardise
@@ -42,6 +43,7 @@ def fit(
 
     Args:
         views: A dict of name to table, or a list of tables, with a row for each sample.
+            Or a `pcca.Digest`.
         covariates: A table of numbers, booleans and categories.
         model: "auto", "ppcca", "bpcca", "gspcca", "gspcca-diag", or a NumPyro model.
         method: "auto", "exact", "em", "cavi", "svi", "nuts" or "gibbs".
@@ -64,14 +66,29 @@ def fit(
     check_choices(model, method, n_components, missing, test, blocks, seed)
     if not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, as in 0.95, not {level!r}")
-    source, rows = dataset.read(
-        views,
-        covariates,
-        formula=formula,
-        id_column=id_column,
-        drop_incomplete=missing == "drop",
-        blocks=blocks,
-    )
+    rows: Rows | None
+    if isinstance(views, Digest) or streaming.is_lazy(views):
+        if formula or id_column or blocks is not None:
+            raise InputError(
+                "formula, id_column and blocks need tables in memory; compute terms as columns"
+            )
+        if not isinstance(views, Digest):
+            views = streaming.digest(views, covariates, missing=missing)
+        elif covariates is not None or missing == "drop":
+            raise InputError(
+                "a digest holds its covariates and gaps already; set them in pcca.digest"
+            )
+        source, rows = views.finish()
+    else:
+        drop = missing == "drop"
+        source, rows = dataset.read(
+            views,
+            covariates,
+            formula=formula,
+            id_column=id_column,
+            drop_incomplete=drop,
+            blocks=blocks,
+        )
     planned = plan(source, model, method, n_components, prior, options, seed, progress)
     return carry_out(*planned, rows, test, missing, level)
 

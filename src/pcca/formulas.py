@@ -29,7 +29,6 @@ _SYNTAX = (
 def _parse(text: str) -> Any:
     from formulaic import Formula, SimpleFormula
     from formulaic.errors import FormulaicError
-    from formulaic.utils.code import sanitize_variable_names
 
     try:
         formula = Formula(text)
@@ -37,11 +36,19 @@ def _parse(text: str) -> Any:
             raise InputError(f"the formula {text!r} must be a right-hand side only, as in 'a + b'")
         for factor in (factor for term in formula for factor in term.factors):
             if factor.eval_method.value == "python":
-                _check(ast.parse(sanitize_variable_names(factor.expr, {}, {}), mode="eval"))
+                _check(_syntax(factor.expr)[0])
     except (FormulaicError, SyntaxError) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"the formula {text!r} cannot be read: {reason}") from None
     return formula
+
+
+def _syntax(expression: str) -> tuple[ast.AST, dict[str, str]]:
+    """A term's syntax tree, and the real names of the columns that it quotes in backticks."""
+    from formulaic.utils.code import sanitize_variable_names
+
+    quoted: dict[str, str] = {}
+    return ast.parse(sanitize_variable_names(expression, {}, quoted), mode="eval"), quoted
 
 
 def _check(tree: ast.AST) -> None:
@@ -58,7 +65,15 @@ def _check(tree: ast.AST) -> None:
 def variables(text: str, columns: Iterable[str]) -> list[str]:
     """The columns that a formula reads."""
     columns = list(columns)
-    needed = {str(name) for name in _parse(text).required_variables} - set(_NUMPY)
+    needed = set()
+    for factor in (factor for term in _parse(text) for factor in term.factors):
+        if factor.eval_method.value == "lookup":
+            needed.add(factor.expr)
+        elif factor.eval_method.value == "python":
+            tree, quoted = _syntax(factor.expr)
+            names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+            names = {quoted.get(name, name) for name in names}
+            needed |= {n for n in names if n in columns or n not in (*FUNCTIONS, "np", "contr")}
     if absent := sorted(needed - set(columns)):
         raise InputError(
             f"the formula names {listed(absent)}; the covariates are {listed(columns)}"

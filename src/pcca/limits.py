@@ -4,6 +4,7 @@ from pcca.errors import InputError
 
 MAX_SHORTER_SIDE = 10_000
 MAX_FULL_NOISE_WIDTH = 2_000
+MAX_LOOSE_CELLS = 200_000_000
 MAX_COPIED_CELLS = 25_000_000
 SAMPLED_CELLS = 2_000_000
 MAX_DRAWN_VALUES = 40_000_000
@@ -17,6 +18,14 @@ def check_table(n_rows: int, width: int) -> None:
         raise InputError(
             f"the data have {n_rows:,} rows and {width:,} columns, and one of the two must be at "
             f"most {MAX_SHORTER_SIDE:,}; keep the most variable columns of the widest view"
+        )
+
+
+def check_loose(cells: int) -> None:
+    if cells > MAX_LOOSE_CELLS:
+        raise InputError(
+            f"rows with gaps are held in memory, up to {MAX_LOOSE_CELLS:,} cells, and there are "
+            "more; use missing='drop', or leave out the emptiest columns"
         )
 
 

@@ -58,7 +58,11 @@ def ascend(job: Job, at_least: int = 0) -> Outcome:
     k = job.n_components if isinstance(job.n_components, int) else _bound(at_least + 1, most)
 
     def is_full(state: cavi.State) -> bool:
-        used = at_least >= k if job.kind == "full" else bool(state.active(job.p).all())
+        used = (
+            at_least >= k
+            if job.kind == "full"
+            else bool(state.active(job.p, job.data.widths).all())
+        )
         return k < most and used
 
     def go_on(state: cavi.State) -> bool:
@@ -122,7 +126,9 @@ def sample(job: Job, outcome: Outcome, calibrate: bool, thin: int = 1) -> Draws:
     if calibrate:
         largest = [np.abs(fit.coefficients).max(axis=0) for fit in job.data.regressions()]
         precision = np.maximum(2 * np.array(largest), 1) ** -2.0
-    chains = options.chains or (2 if calibrate else 4)
+    chains = options.chains or (
+        2 if calibrate and not job.sweeps_are_cheap(outcome.n_components) else 4
+    )
     total = job.affordable_draws(outcome.n_components, 1000 if calibrate else 4000)
     draws = options.draws or max(4, total // chains)
     warmup = (100 if calibrate else 200) * thin if options.warmup is None else options.warmup

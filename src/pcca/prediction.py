@@ -127,6 +127,9 @@ def _new_rows(
         raise InputError(f"the fit needs the covariates {listed(layout.encoding.columns)}")
 
     joined = join(named, covariates, layout.id_column)
+    columns = layout.encoding.columns
+    if list(joined.covariates) == [f"x{j}" for j in range(len(columns))] and "x0" not in columns:
+        joined = joined._replace(covariates=joined.covariates.set_axis(columns, axis=1))  # an array
     x = layout.encoding.encode(joined.covariates)
     if len(bad := joined.labels[np.isnan(x).any(axis=1)]):
         raise InputError(f"a covariate is missing in rows {listed(bad)}; fill it in or drop them")

@@ -74,7 +74,7 @@ def run(job: Job, start: Outcome, layout: Layout, rows: Rows | None) -> Outcome:
     if job.method == "svi" and conjugate and job.options.guide is None:
         return _mean_field(job, model, k)
     if job.custom and job.n_components is None and start.state is not None:
-        k = min(k, int(start.state.active(job.p).sum()) + 1)
+        k = min(k, int(start.state.active(job.p, job.data.widths).sum()) + 1)
         start = methods.ascend(job._replace(n_components=k))
 
     # Gaussian rows compress and their z integrates out; any other likelihood needs the rows.

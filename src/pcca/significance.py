@@ -16,12 +16,16 @@ _ROWS_A_COLUMN = 3
 
 
 class PairTest(NamedTuple):
-    """Entry k of `p_values` tests component k on the premise that the earlier ones are real."""
+    """Entry k of `p_values` tests component k on the premise that the earlier ones are real.
+
+    `stretch` widens the leading correlations' intervals where the rows have heavy tails.
+    """
 
     name: str
     n_rows: int
     p_values: np.ndarray
     classical: Tests | None = None
+    stretch: np.ndarray | None = None
 
     def p_value(self, component: int) -> float:
         """Without that premise: no smaller than any earlier one."""
@@ -87,7 +91,7 @@ class Tester(NamedTuple):
             a, b = rows[0] @ (maps[0] @ left), rows[1] @ (maps[1] @ right.T)
             robust = classical.heavy_tailed(tests, a, b, df)
             name = "wilks, corrected for heavy tails" if np.any(robust > p) else name
-            p = np.maximum(p, robust)
+            return PairTest(name, n, np.maximum(p, robust), tests, classical.interval_stretch(a, b))
         return PairTest(name, n, p, tests)
 
     def _permute(
@@ -98,9 +102,8 @@ class Tester(NamedTuple):
                 "a permutation test needs every row, and this fit does not hold them all; "
                 "use test='wilks' without blocks, or fit a subset in memory"
             )
-        (a, b), kept = permutation.theil(np.column_stack([np.ones(len(x)), x]), views)
-        rng, blocks = np.random.default_rng(self.seed), None if blocks is None else blocks[kept]
-        p_values = permutation.stepwise(a, b, self.permutations, rng, blocks)
+        design, rng = np.column_stack([np.ones(len(x)), x]), np.random.default_rng(self.seed)
+        p_values = permutation.stepwise(design, views, self.permutations, rng, blocks)
         return PairTest("permutation", len(x), p_values)
 
     def _with_gaps(self, x: np.ndarray, first: np.ndarray, second: np.ndarray) -> PairTest:

@@ -31,6 +31,8 @@ def standardise(
 ) -> tuple[Layout, Compressed, list[str]]:
     """Scale by the spread left after the covariates. With `sort`, order columns by name, so
     that their order in the input cannot reach the random numbers."""
+    if len(source.columns) < 2:
+        raise InputError(f"there must be at least two views to compare, not {len(source.columns)}")
     names = [tuple(source.encoding.names), *source.columns.values()]
     starts = np.cumsum([0, *map(len, names)])
     used = [np.argsort(n, kind="stable") if sort else np.arange(len(n)) for n in names]

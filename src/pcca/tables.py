@@ -24,17 +24,17 @@ class Table(NamedTuple):
     named: bool
 
 
-def _comes_from(value: Any, package: str) -> bool:
+def comes_from(value: Any, package: str) -> bool:
     """Tell an optional package's objects without importing it."""
     return any(cls.__module__.partition(".")[0] == package for cls in type(value).__mro__)
 
 
 def as_frame(value: Any, what: str, id_column: str | None) -> tuple[pd.DataFrame, pd.Index | None]:
     """A DataFrame with distinct text column names, and its row labels if it came with any."""
-    labelled = isinstance(value, pd.DataFrame | pd.Series) or _comes_from(value, "anndata")
-    if _comes_from(value, "anndata"):
+    labelled = isinstance(value, pd.DataFrame | pd.Series) or comes_from(value, "anndata")
+    if comes_from(value, "anndata"):
         value = pd.DataFrame(_dense(value.X, what), value.obs_names, value.var_names, copy=False)
-    elif _comes_from(value, "polars"):
+    elif comes_from(value, "polars"):
         value = (value.collect() if hasattr(value, "collect") else value).to_pandas()
     elif isinstance(value, Mapping):
         try:
@@ -115,7 +115,7 @@ def _numbers(column: pd.Series, what: str) -> np.ndarray:
 
 def named_views(views: Any) -> dict[str, Any]:
     """Views by name, from a dict, a list or a MuData. Those in a list are view1, view2, ..."""
-    if _comes_from(views, "mudata"):
+    if comes_from(views, "mudata"):
         views = views.mod
     if isinstance(views, Mapping):
         named = {str(name): view for name, view in views.items()}

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,13 @@ import pandas as pd
 
 from pcca import examples, formulas
 from pcca.errors import InputError, listed
-from pcca.files import Format, read_table
+from pcca.files import Format, read_batches, read_table
 from pcca.join import join_frames
+from pcca.partial import Digest
+from pcca.streaming import CELLS_A_BATCH, digest
 
 Column = tuple[str, str]
+_LARGE_FILE = 500_000_000
 
 
 class Files:
@@ -102,6 +106,16 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str]]:
     if not args.files:
         raise InputError("name one or more files, or try --example")
     blocks = getattr(args, "blocks", None)
+    shared = {key: getattr(args, key) for key in ("model", "n_components", "seed")} | {
+        "progress": not args.quiet
+    }
+    can_stream = len(args.files) == 1 and not (args.formula or blocks) and args.command == "fit"
+    if getattr(args, "stream", False) and not can_stream:
+        raise InputError("--stream reads one file, without --formula or --blocks")
+    if can_stream and (
+        args.stream or (args.files[0].is_file() and args.files[0].stat().st_size > _LARGE_FILE)
+    ):
+        return shared | {"views": _streamed(args)}, []
     files = read_files(args.files, file_format(args, blocks, *args.categorical), args.id)
     views, covariates, notes = assign(files, args)
     frame = files.take(covariates) if covariates else None
@@ -109,13 +123,29 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str]]:
         "views": {name: files.take(columns) for name, columns in views.items()},
         "covariates": None if frame is None else with_categories(frame, files, args.categorical),
         "id_column": files.id_column,
-        **{
-            key: getattr(args, key)
-            for key in ("model", "n_components", "formula", "missing", "seed")
-        },
-        "progress": not args.quiet,
+        "formula": args.formula,
+        "missing": args.missing,
+        **shared,
     }
     return arguments | ({"blocks": files.take(files.match([blocks]))} if blocks else {}), notes
+
+
+def _streamed(args: Namespace) -> Digest:
+    batches = read_batches(
+        args.files[0], file_format(args, args.id, *args.categorical), CELLS_A_BATCH
+    )
+    first = next(batches)
+    files = Files({"": first}, None)
+    ids = [name for _, name in files.match(list(filter(None, [args.id])))]
+    views, covariates, _ = assign(Files({"": first.drop(columns=ids)}, None), args)
+    return digest(
+        chain([first], batches),
+        [name for _, name in covariates],
+        views={view: [name for _, name in columns] for view, columns in views.items()},
+        categorical=[name for _, name in files.match(args.categorical)],
+        missing=args.missing,
+        progress=not args.quiet,
+    )
 
 
 def with_categories(frame: pd.DataFrame, files: Files, patterns: list[str]) -> pd.DataFrame:

@@ -82,6 +82,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--test", default="auto", choices=["auto", "wilks", "pillai", "permutation"])
     add("--blocks", metavar="COL", help="permute rows only within this column's groups")
     add("--level", type=float, default=0.9, help="of the intervals (default: 0.9)")
+    add("--stream", action="store_true", help="read one file in pieces (default: if it is large)")
     add("--paper", action="store_true", help="use the settings of Mukuta and Harada (2014)")
 
     compare = command("compare", "fit by several methods, and compare their answers and costs")
@@ -93,4 +94,22 @@ def build_parser() -> argparse.ArgumentParser:
     add("fit", type=Path, metavar="FIT", help="the fit.nc that 'pcca fit --out' wrote")
     add("files", nargs="+", type=Path, metavar="FILE", help="covariates and some of the views")
     add("--id", metavar="COL", help="joins the files (default: the fit's id column)")
+
+    flow = command("flow", "measure the information flowing between time series")
+    add = flow.add_argument
+    add("file", type=Path, metavar="FILE", help="a table with a row for each time step")
+    add("--time", required=True, metavar="COL", help="numbers or dates")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where dates are ambiguous")
+    add("--trial", metavar="COL", help="no lag reaches from one trial into the next")
+    _groups(flow, "--group", "a group's channels (default: each column by itself)")
+    add("--prefix", metavar="MARK", help="group the columns by their names up to this mark")
+    _list(flow, "--covariates", "exogenous columns to account for")
+    _list(flow, "--categorical", "covariates whose values are labels, though they look numeric")
+    add("--lags", type=_number_or_word, default=1, help="a number or 'auto' (default: 1)")
+    add("--conditional", action="store_true", help="condition each pair on all the other groups")
+    add("--model", default="auto", choices=["auto", "ppcca", "gspcca"])
+    add("--trends", default="auto", choices=["auto", "difference", "ignore"])
+    add("--fdr", type=float, default=0.05, help="the false discovery rate (default: 0.05)")
+    add("--coordinates", type=Path, metavar="FILE", help="each group's x and y, or lon and lat")
+    add("--seed", type=int, default=0)
     return parser

@@ -1,0 +1,115 @@
+"""`pcca flow`."""
+
+from argparse import Namespace
+
+import pandas as pd
+
+from pcca.cli.inputs import Files, file_format, with_categories
+from pcca.cli.outputs import check_free, staged, write_csv
+from pcca.errors import InputError, listed
+from pcca.files import read_table
+from pcca.flow.network import flow_network
+
+_LINKS_SHOWN = 20
+
+
+def run(args: Namespace) -> None:
+    check_free(args, ["flow.csv", "matrix.png", "map.png"])
+    table = read_table(args.file, file_format(args, args.trial, *args.categorical))
+    files = Files({"": table}, None)
+
+    def names(patterns: list[str]) -> list[str]:
+        return [name for _, name in files.match(patterns)]
+
+    keys, known = (
+        names([*filter(None, [args.trial]), args.time]),
+        names(args.covariates + args.categorical),
+    )
+    table = table.assign(**{keys[-1]: _times(table[keys[-1]], args.date_format)}).set_index(keys)
+    channels = [name for name in table.columns if name not in known]
+    groups = {name: [c for c in names(patterns) if c in channels] for name, patterns in args.group}
+    for channel in [] if args.group else channels:
+        groups.setdefault(channel.partition(args.prefix)[0] if args.prefix else channel, []).append(
+            channel
+        )
+    places = _places(args, list(groups))
+
+    network = flow_network(
+        {name: table[columns] for name, columns in groups.items()},
+        covariates=with_categories(table[known], files, args.categorical) if known else None,
+        progress=not args.quiet,
+        **{key: getattr(args, key) for key in ("lags", "conditional", "model", "trends", "seed")},
+    )
+    links = network[network.q_value <= args.fdr].sort_values("bits", ascending=False)
+    print(
+        f"{len(links):,} of {len(network):,} directed links pass a false discovery rate of {args.fdr:g}.\n"
+    )
+    shown = links if len(links) else network.sort_values("p_value")
+    print(shown.head(_LINKS_SHOWN).to_string(index=False, float_format="{:.3g}".format))
+    print(*network.attrs["notes"][:_LINKS_SHOWN], sep="\n")
+    if args.out is not None:
+        from pcca.flow.plots import plot_flow
+
+        with staged(args) as folder:
+            write_csv(network, folder / "flow.csv")
+            plot_flow(network, fdr=args.fdr).savefig(folder / "matrix.png", dpi=150)
+            if places is not None:
+                plot_flow(network, places, fdr=args.fdr).savefig(folder / "map.png", dpi=150)
+
+
+def _times(column: pd.Series, date_format: str | None) -> pd.Series:
+    """Numbers as they are. Dates that could be read two ways are refused."""
+    if column.dtype.kind in "iufM" and not date_format:
+        return column
+    if column.isna().any():
+        raise InputError(f"some rows have no {column.name!r}; give them a time or remove them")
+    text = column.map("{:.0f}".format) if column.dtype.kind == "f" else column.astype(str)
+    guesses = [date_format] if date_format else ["ISO8601", *_likely_formats(text.iloc[0])]
+    readings = [pd.to_datetime(text, format=guess, errors="coerce", utc=True) for guess in guesses]
+    readings = [reading for reading in readings if reading.notna().all()]
+    iso = text.str.match(r"\d{4}\D").all()
+    if not readings or not (iso or all(reading.equals(readings[0]) for reading in readings)):
+        fault = (
+            "could have the day or the month first"
+            if readings
+            else "do not follow one known format"
+        )
+        raise InputError(
+            f"the times in {column.name!r}, such as {listed(text[:2])}, {fault}; "
+            "pass --date-format, such as %d/%m/%Y"
+        )
+    return readings[0]
+
+
+def _likely_formats(example: str) -> list[str]:
+    import warnings
+
+    from pandas.tseries.api import guess_datetime_format
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # that the example contradicts `dayfirst`
+        guesses = [guess_datetime_format(example, dayfirst=first) for first in (False, True)]
+    return [guess for guess in guesses if guess]
+
+
+def _places(args: Namespace, groups: list[str]) -> pd.DataFrame | None:
+    if args.coordinates is None:
+        return None
+    form = file_format(args)
+    table = read_table(args.coordinates, form)
+    table = read_table(args.coordinates, form._replace(text=(table.columns[0],))).set_index(
+        table.columns[0]
+    )
+    table = table.rename(columns=str.casefold)
+    pairs = [
+        pair
+        for pair in (["x", "y"], ["lon", "lat"], ["longitude", "latitude"])
+        if set(pair) <= set(table)
+    ]
+    if not pairs:
+        raise InputError(
+            f"{args.coordinates.name} needs names first, and columns x and y or lon and lat"
+        )
+    if absent := [name for name in groups if name not in table.index]:
+        raise InputError(f"{args.coordinates.name} has no row for {listed(absent)}; add them")
+    return table[pairs[0]]

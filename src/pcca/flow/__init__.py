@@ -1,0 +1,1 @@
+"""Information flow between time series: transfer entropy, and networks of it."""

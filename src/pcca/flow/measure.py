@@ -1,0 +1,170 @@
+"""The flow from several sources of one shape into one target."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from pcca.errors import InputError
+from pcca.flow.series import Series, terms
+from pcca.inference import granger
+from pcca.inference.autoregression import lagged, with_history
+from pcca.inference.compress import principal
+
+_EXACT_UP_TO = 0.6
+_REDUCE_TO = 0.33
+_LONG = 300
+
+
+class Setup(NamedTuple):
+    """A target, what else is conditioned on, and how. Without `careful` it is the plug-in."""
+
+    target: Series
+    given: tuple[Series, ...]
+    source_lags: int
+    target_lags: int
+    careful: bool
+    trend: bool = False
+    offsets: bool = False
+
+    def rows(self, source: Series) -> np.ndarray:
+        """The steps that have every value needed."""
+        own = range(1, self.target_lags + 1)
+        usable = self.target.complete & ~np.isnan(self.target.timeline.covariates).any(axis=1)
+        usable &= with_history(source.complete, range(1, self.source_lags + 1))
+        for series in (self.target, *self.given):
+            usable &= with_history(series.complete, own)
+        return np.flatnonzero(usable)
+
+    def exogenous(self) -> np.ndarray:
+        timeline = self.target.timeline
+        return np.hstack([terms(timeline, self.trend, self.offsets), timeline.covariates])
+
+    def is_feasible(self, source: Series) -> bool:
+        n = len(self.rows(source)) - self.exogenous().shape[1]
+        if self.careful:
+            return n >= 3 * (self.source_lags + self.target_lags * (1 + bool(self.given))) + 2
+        past = self.target_lags * sum(series.rank for series in (self.target, *self.given))
+        return n - past > self.source_lags * source.rank + self.target.rank
+
+    def most_lags(self, source: Series, limit: int) -> int:
+        lags = 0
+        while lags < limit and self._replace(
+            source_lags=lags + 1, target_lags=lags + 1
+        ).is_feasible(source):
+            lags += 1
+        return lags
+
+    def check(self, source: Series) -> None:
+        if not self.is_feasible(source):
+            most = self.most_lags(source, max(self.source_lags, self.target_lags))
+            remedy = f"at most {most} would do" if most else "not even 1 would do"
+            raise InputError(
+                f"too many lags for the flow from {source.name!r} to {self.target.name!r}, which has "
+                f"{len(self.rows(source))} complete steps; {remedy}"
+                + ("" if self.careful else ", or use model='auto', which needs fewer steps")
+            )
+
+    def conditioned(self, rows: np.ndarray) -> tuple[granger.Target, bool]:
+        """The target given the past, and whether that had to be cut to principal components.
+
+        The present is cut along with its past, so each direction kept has its own history.
+        """
+        lags, exogenous = range(1, self.target_lags + 1), self.exogenous()[rows]
+        others = np.hstack(
+            [np.empty((len(rows), 0)), *(lagged(s.components, lags, rows) for s in self.given)]
+        )
+        n, width = len(rows) - exogenous.shape[1], self.target.rank
+        reduced = self.careful and others.shape[1] + width * len(lags) > _EXACT_UP_TO * n
+        if reduced:
+            if others.shape[1] > _REDUCE_TO * n:
+                others = principal(others - others.mean(axis=0))[0][:, : int(_REDUCE_TO * n)]
+            room = max(_REDUCE_TO * n - others.shape[1], 0.15 * n)
+            width = max(1, int(room / len(lags)))
+        own = self.target.components[:, :width]
+        return granger.condition(
+            own[rows], np.hstack([exogenous, others, lagged(own, lags, rows)])
+        ), reduced
+
+
+class Flows(NamedTuple):
+    """Arrays with an entry for each source. `centre` and `sd` give the interval, in bits.
+
+    It is not `bounded` above if part of the source had to be left out.
+    """
+
+    bits: np.ndarray
+    centre: np.ndarray
+    sd: np.ndarray
+    bounded: bool
+    p_values: np.ndarray
+    reduced: bool
+    target: granger.Target
+    bases: np.ndarray
+
+
+def measure(setup: Setup, sources: list[Series], rows: np.ndarray) -> Flows:
+    """The sources must have the same rank and the same usable `rows`."""
+    target, reduced = setup.conditioned(rows)
+    if target.present.shape[1] == 0:
+        raise InputError(
+            f"{setup.target.name!r} is determined by its own past and the covariates; leave it out"
+        )
+    lags = range(1, setup.source_lags + 1)
+    past = lagged(np.stack([source.components for source in sources]), lags, rows)
+    full = (past.shape[2], target.present.shape[1])
+    keep, size = target.sizes(past.shape[2]) if setup.careful else full
+    target = target._replace(present=target.present[:, :size])
+
+    def compare(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        bases = granger.source_bases(target, stack, keep)
+        return (
+            bases,
+            granger.correlations(bases, target.present),
+            np.sum(bases.any(axis=-2), axis=-1),
+        )
+
+    bases, rho, ranks = compare(past)
+    mean, variance = granger.null_moments(ranks, size, target.df)
+    inflation = np.ones(len(sources))
+    if setup.careful:
+        inflation = granger.joint_tails(bases, target.present, rho, ranks)
+        for index, source in enumerate(sources):
+            if target.df < _LONG * (keep + target.known.shape[1]) or source.drifts:
+                stacks = source.surrogates(setup.trend, setup.offsets)
+                fakes = [compare(lagged(stack, lags, rows))[1:] for stack in stacks]
+                inflation[index] *= max(_inflation(*fake, size, target.df) for fake in fakes)
+
+    excess, null_sd = granger.statistic(rho) - inflation * mean, inflation * np.sqrt(variance)
+    sd = np.sqrt(
+        null_sd**2 + 4 * size * -np.expm1(-np.maximum(excess, 0) / size) / (target.df - ranks)
+    )
+    estimate = granger.statistic(rho)
+    if setup.careful:
+        # Later lags that add only noise get little weight (Akaike's), and so cannot blur the answer.
+        parts, scores = [], []
+        for lag in lags:
+            _, own, used = (
+                compare(past[..., : lag * sources[0].rank])
+                if lag < len(lags)
+                else (bases, rho, ranks)
+            )
+            bias, spread = granger.null_moments(used, size, target.df)
+            value = granger.statistic(own)
+            parts.append(granger.shrunk(value - inflation * bias, inflation * np.sqrt(spread)))
+            scores.append(target.df / 2 * (value / inflation - 2 * bias))
+        estimate = np.sum(softmax(scores, axis=0) * parts, axis=0)
+    p_values = granger.p_values(rho, ranks, size, target.df, inflation)
+    bits, centre, sd = granger.BITS * np.array([estimate, excess, sd])
+    return Flows(
+        bits, centre, sd, keep == full[0], p_values, reduced or (keep, size) != full, target, bases
+    )
+
+
+def _inflation(rho: np.ndarray, ranks: np.ndarray, size: int, df: int) -> float:
+    """How far persistence lifts the statistic's upper tail above that for independent rows."""
+    mean, variance = granger.null_moments(ranks, size, df)
+    scores = (granger.statistic(rho) - mean) / np.sqrt(variance)
+    shift, stretch = scores.mean(), max(scores.std(ddof=1), 1)
+    tail = mean.mean() + np.sqrt(variance.mean()) * np.array([2, shift + 2 * stretch])
+    return max(float(tail[1] / tail[0]), 1.0)

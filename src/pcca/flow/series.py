@@ -1,0 +1,81 @@
+"""One group of channels, ready to be a source, a target or a condition."""
+
+from functools import cached_property
+
+import numpy as np
+
+from pcca.errors import InputError, listed
+from pcca.flow.timeline import Timeline
+from pcca.inference import autoregression
+from pcca.inference.compress import principal
+
+_SURROGATES = 40
+_LEAST_STEPS = 8
+
+
+class Series:
+    """`values` are standardised channels, and `components` the same on their principal axes."""
+
+    def __init__(self, timeline: Timeline, name: str, difference: bool, seed: int) -> None:
+        raw = timeline.values[name]
+        self.raw = np.diff(raw, axis=0, prepend=np.nan) if difference else raw
+        self.name, self.channels, self.seed = name, timeline.channels[name], seed
+        self.timeline, self.complete = timeline, ~np.isnan(self.raw).any(axis=1)
+        if autoregression.with_history(self.complete, range(2)).sum() < _LEAST_STEPS:
+            gaps = np.isnan(raw).sum(axis=0) - np.isnan(raw).all(axis=1).sum()
+            worst = [self.channels[j] for j in np.argsort(-gaps) if gaps[j]]
+            raise InputError(
+                f"{name!r} has under {_LEAST_STEPS} consecutive pairs of complete steps, too few for "
+                "any number of lags; pass a longer series"
+                + (
+                    f", or leave out the channels with most gaps: {listed(worst, 3)}"
+                    if worst
+                    else ""
+                )
+            )
+        kept = self.raw[self.complete]
+        self.values = (self.raw - kept.mean(axis=0)) / np.maximum(kept.std(axis=0), 1e-300)
+        vectors, spread = principal(self.values[self.complete])
+        self.axes = self.values[self.complete].T @ (vectors / spread)
+        self.components = self.values @ self.axes
+        self._surrogates: dict[tuple[bool, bool], list[np.ndarray]] = {}
+
+    @property
+    def rank(self) -> int:
+        return self.components.shape[1]
+
+    @cached_property
+    def signs(self) -> autoregression.Signs:
+        return autoregression.signs(
+            self.values, self.timeline.time, terms(self.timeline, False, True)
+        )
+
+    @property
+    def drifts(self) -> bool:
+        return bool(np.any(self.signs.trend | self.signs.unit_root))
+
+    def flagged(self, sign: str) -> list[str]:
+        return [
+            c for c, found in zip(self.channels, getattr(self.signs, sign), strict=True) if found
+        ]
+
+    def surrogates(self, trend: bool, offsets: bool) -> list[np.ndarray]:
+        """Two stacks of unrelated stand-ins for `components`, with the same autocorrelation.
+
+        Modelling each channel by itself understates a persistent common factor, and modelling
+        each principal component understates many independent slow channels. So both are used.
+        """
+        if (trend, offsets) not in self._surrogates:
+            rng, known = np.random.default_rng(self.seed), terms(self.timeline, trend, offsets)
+            self._surrogates[trend, offsets] = [
+                autoregression.surrogates(values, known, _SURROGATES, rng) @ axes
+                for values, axes in [(self.values, self.axes), (self.components, np.eye(self.rank))]
+            ]
+        return self._surrogates[trend, offsets]
+
+
+def terms(timeline: Timeline, trend: bool, offsets: bool) -> np.ndarray:
+    """A level, overall or for each trial, and perhaps a linear trend."""
+    trial = timeline.trial * offsets
+    levels = trial[:, None] == np.arange(trial.max() + 1)
+    return np.column_stack([levels, *[timeline.time] * trend]).astype(float)

@@ -1,0 +1,124 @@
+"""Putting series on one clock, with a blank step wherever a lag must not reach across."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pcca import covariates as encoder
+from pcca.errors import InputError, listed
+from pcca.join import Joined, join
+
+MAX_TRIALS = 2000
+
+
+class Timeline(NamedTuple):
+    """Arrays with a row for each step. `time` counts steps from the start of each `trial`."""
+
+    values: dict[str, np.ndarray]
+    channels: dict[str, list[str]]
+    covariates: np.ndarray
+    time: np.ndarray
+    trial: np.ndarray
+    notes: list[str]
+
+
+def build(series: Mapping[str, Any], covariates: Any) -> Timeline:
+    """Each series is a table indexed by time, a list or 3-D array of trials, or a table indexed
+    by (trial, time). Constant and empty channels are set aside."""
+    stacked = {name: _stacked(value, name) for name, value in series.items()}
+    joined = join(stacked, None if covariates is None else _stacked(covariates, "covariates"), None)
+    if len(joined.labels) < 2:
+        raise InputError("the series have fewer than two time steps; pass longer ones")
+    order, position, time, trial, notes = _clock(joined.labels)
+
+    def placed(rows: np.ndarray, fill: float = np.nan) -> np.ndarray:
+        out = np.full((position[-1] + 1, *rows.shape[1:]), fill)
+        out[position] = rows
+        return out
+
+    values, channels = {}, {}
+    for name, table in joined.tables.items():
+        rows = joined.values(name)[order].astype(np.float64)
+        if np.isinf(rows).any():
+            channel = table.columns[np.isinf(rows).any(axis=0).argmax()]
+            raise InputError(
+                f"channel {channel!r} of {name!r} holds an infinity; correct or empty it"
+            )
+        varies = np.fmax.reduce(rows) > np.fmin.reduce(rows)
+        if not varies.any():
+            raise InputError(f"every channel of {name!r} is constant or empty; leave it out")
+        if not varies.all():
+            idle = listed(np.array(table.columns)[~varies])
+            notes.append(f"Set aside from {name!r}, as constant or empty: {idle}.")
+        values[name] = placed(rows[:, varies])
+        channels[name] = [c for c, keep in zip(table.columns, varies, strict=True) if keep]
+    x = placed(_encoded(joined)[order])
+    return Timeline(values, channels, x, placed(time, 0), placed(trial, 0), notes)
+
+
+def _encoded(joined: Joined) -> np.ndarray:
+    frame = joined.covariates
+    return encoder.learn(frame[encoder.complete_rows(frame)], None).encode(frame)
+
+
+def _stacked(value: Any, name: str) -> Any:
+    """Trials become one table, indexed by (trial, time)."""
+    several = isinstance(value, list | tuple) and len(value) and hasattr(value[0], "shape")
+    if not (several and np.ndim(value[0])) and getattr(value, "ndim", 0) != 3:
+        return value
+    frames = [pd.DataFrame(trial) for trial in value]
+    if any(set(frame.columns) != set(frames[0].columns) for frame in frames):
+        raise InputError(f"the trials of {name!r} have different channels; give each the same")
+    return pd.concat(frames, keys=range(len(frames)))
+
+
+def _clock(labels: pd.Index) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[str]]:
+    """The order that sorts the rows; then each sorted row's place, time and trial; and notes."""
+    if labels.nlevels > 2:
+        raise InputError("an index of several levels must be (trial, time)")
+    trial = np.zeros(len(labels), int)
+    if labels.nlevels == 2:
+        trial, labels = (
+            pd.factorize(labels.get_level_values(0), sort=True)[0],
+            labels.get_level_values(1),
+        )
+    if trial.max() >= MAX_TRIALS:
+        raise InputError(f"there are over {MAX_TRIALS:,} trials; the index must be (trial, time)")
+    times = _as_numbers(labels)
+    order = np.lexsort((times, trial))
+    times, trial, notes = times[order], trial[order], []
+    same_trial, steps = np.diff(trial) == 0, np.diff(times)
+    if np.any(same_trial & (np.diff(order) < 0)):
+        notes.append("Sorted the rows by time.")
+    step = np.median(steps[same_trial]) if same_trial.any() else 1.0
+    if (close := same_trial & (steps <= 0.6 * step)).any():
+        pair = listed(labels[order[[close.argmax(), close.argmax() + 1]]])
+        raise InputError(
+            f"the times {pair} are much closer than the usual step; remove duplicates, or resample "
+            "to an even step with empty cells where nothing was measured"
+        )
+    gap = same_trial & (steps >= 1.4 * step)
+    if gap.any():
+        notes.append(f"No lag reaches across the gaps in time ({gap.sum():,}).")
+    position = np.append(0, np.cumsum(1 + (gap | ~same_trial)))
+    start = times[np.searchsorted(trial, trial)]
+    return order, position, (times - start) / (step or 1), trial, notes
+
+
+def _as_numbers(labels: pd.Index) -> np.ndarray:
+    if isinstance(labels, pd.PeriodIndex):
+        labels = labels.to_timestamp()
+    if labels.dtype.kind not in "iufmM":
+        try:
+            labels = pd.to_datetime(labels, format="ISO8601", utc=True)
+        except (ValueError, TypeError):
+            raise InputError(
+                f"rows are labelled {listed(labels[:2])}, which gives no order in time; index them "
+                "by numbers or dates, or pass arrays that are in order"
+            ) from None
+    if labels.hasnans:
+        raise InputError("some rows have no time; give them one or remove them")
+    since = labels - labels.min()
+    return np.asarray(since.total_seconds() if since.dtype.kind == "m" else since, float)

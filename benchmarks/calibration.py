@@ -140,7 +140,7 @@ def permuted_real_data():
     ]
     for name, kept, shuffled in pairs:
         views, covariates = real_data(folder, name)
-        y, found = views[shuffled], {"rows of residuals": [], "Theil residuals": []}
+        y, found = views[shuffled].dropna(), {"rows of residuals": [], "Theil residuals": []}
         a, covariates = views[kept].loc[y.index], covariates.loc[y.index]
         design = pd.get_dummies(covariates).to_numpy(float)
         residual = y.to_numpy() - design @ np.linalg.lstsq(design, y)[0]

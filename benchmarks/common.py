@@ -1,11 +1,26 @@
 """What the benchmarks share: real data, timing, and tables in Markdown."""
 
+import os
+import subprocess
 import sys
 import time
 import zlib
 from pathlib import Path
 
 import pandas as pd
+
+HERE = Path(__file__).parent
+PEERS = ["mofapy2", "cca-zoo==4.0.1", "scikit-learn<1.9", "numpyro"]
+
+
+def peer_python():
+    """The peers' own environment, made on first use: cca-zoo needs an older scikit-learn."""
+    folder = Path(os.environ.get("PCCA_PEERS", HERE.parent / ".venv-peers"))
+    if not folder.exists():
+        uv = HERE.parent / ".tools" / "bin" / "uv"
+        subprocess.run([uv, "venv", "--python", sys.executable, folder], check=True)
+        subprocess.run([uv, "pip", "install", "--python", folder, *PEERS], check=True)
+    return folder / "bin" / "python"
 
 
 def real_data(folder, name):

@@ -29,7 +29,10 @@ class Scheme(NamedTuple):
 
 
 class Settings(NamedTuple):
-    """`tolerance` is in nats for each cell of the views, or a share of the bound if `relative`."""
+    """`tolerance` is in nats for each cell of the views, or a share of the bound if `relative`.
+
+    With `until_repeated`, restarts end once two have reached the same, highest bound.
+    """
 
     starts: int = 3
     random_starts: bool = False
@@ -37,6 +40,7 @@ class Settings(NamedTuple):
     relative: bool = False
     max_iterations: int = 5000
     scheme: Scheme = Scheme()
+    until_repeated: bool = False
 
 
 class State(NamedTuple):
@@ -188,6 +192,9 @@ def run(
             )
             if not go_on(ascents[-1].state):
                 ascents = ascents[-1:]
+                break
+            ends = np.sort([-a.objective[-1] for a in ascents])
+            if settings.until_repeated and len(ends) > 1 and ends[1] - ends[0] < 10 * stop.absolute:
                 break
     top = best(ascents)
     views = [

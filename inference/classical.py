@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 _FAR_FROM_GAUSSIAN = 3.0
-_MOST_STRETCHED = 20
 
 
 class Tests(NamedTuple):
@@ -43,14 +42,18 @@ def sequential(correlations: np.ndarray, rank_a: Any, rank_b: int, df: int) -> T
     return Tests(correlations, np.exp(log_wilks), f, df1, df2, p_wilks, pillai, p_pillai)
 
 
+def _leading(tests: Tests) -> int:
+    """Components past the first that plainly fails its test need no second opinion."""
+    return min(int(np.cumprod(tests.p_wilks < 0.5).sum()) + 1, len(tests.correlation))
+
+
 def heavy_tailed(tests: Tests, a: np.ndarray, b: np.ndarray, df: int) -> np.ndarray:
     """P-values for rows that are extreme in both views at once; zero where there is no sign of it.
 
     Such rows inflate the statistic by kappa = E|a|^2 |b|^2 / (E|a|^2 E|b|^2) (Muirhead and
     Waternaux, 1980). `a` and `b` hold rows of all the canonical variates, in order.
     """
-    # Components past the first that fails its test need no second opinion.
-    size = min(int(np.cumprod(tests.p_wilks < 0.5).sum()) + 1, len(tests.correlation))
+    size = _leading(tests)
     tails = [(v * v) @ np.tri(v.shape[1], size) for v in (a, b)]
     tail_a, tail_b = (t / np.maximum(t.mean(axis=0), 1e-300) for t in tails)
     pillai, cells, p_values = tests.pillai[:size], tests.df1[:size], np.zeros(len(tests.pillai))
@@ -60,11 +63,14 @@ def heavy_tailed(tests: Tests, a: np.ndarray, b: np.ndarray, df: int) -> np.ndar
     return p_values
 
 
-def interval_stretch(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def interval_stretch(tests: Tests, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """How many times the Gaussian standard error each correlation's really is, judged by the
     rows' influence on it; 1 without a clear sign of heavy tails. Arguments as above."""
-    size = min(a.shape[1], b.shape[1], _MOST_STRETCHED)
-    u, v = (w[:, :size] / np.maximum(w[:, :size].std(axis=0), 1e-300) for w in (a, b))
-    rho = np.mean(u * v, axis=0)
-    ratio = np.var(u * v - rho * (u * u + v * v) / 2, axis=0) / np.maximum(1 - rho**2, 1e-6) ** 2
+    u, v = (w[:, : _leading(tests)].T.copy() for w in (a, b))
+    u, v = (w / np.maximum(w.std(axis=1, keepdims=True), 1e-300) for w in (u, v))
+    rho = np.mean(u * v, axis=1)
+    ratio = (
+        np.var(u * v - rho[:, None] * (u * u + v * v) / 2, axis=1)
+        / np.maximum(1 - rho**2, 1e-6) ** 2
+    )
     return np.sqrt(np.where(ratio > 1 + _FAR_FROM_GAUSSIAN * np.sqrt(8 / len(a)), ratio, 1.0))

@@ -65,7 +65,7 @@ def log_prior(
         out[f"w_{m}"] = np.sum(d * np.log(own / (2 * np.pi)) - own * squares, axis=-1) / 2
         if kind == "full":
             out[f"psi_{m}"] = _inverse_wishart(
-                view.noise, d + h.wishart_df, h.wishart_scale * np.eye(d)
+                view.noise, d + h.wishart_df, np.dot(h.wishart_scale, np.eye(d))
             )
         else:
             tau = 1 / view.noise[..., : d if kind == "diagonal" else 1, 0]

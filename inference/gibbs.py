@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-from pcca.inference import cavi, gaps, reparam, updates
+from pcca.inference import gaps, reparam, updates
 from pcca.inference.compress import Compressed
 from pcca.inference.factors import (
     Gamma,
@@ -118,22 +118,19 @@ def _sweeps(problem: Problem, fixed: Array, state: State, new: Innovations) -> t
     return lax.scan(lambda at, one: (sweep(problem, fixed, at, one),) * 2, state, new)
 
 
-def init(fitted: cavi.State, rng: np.random.Generator) -> State:
-    """W scattered about the coordinate-ascent fit, with the other factors at their estimates."""
-    views = fitted.views
-    weights = tuple(
-        w.mean + np.sqrt(w.basis**2 @ w.variance.mean(axis=0)) * rng.standard_normal(w.mean.shape)
-        for w, _, _ in views
-    )
-    alpha = np.stack([v.ard.precision() for v in views])
-    return State(weights, tuple(v.noise.estimate() for v in views), alpha)
+def init(start: Params, n: int, kind: NoiseKind, rng: np.random.Generator) -> State:
+    """W scattered about an estimate by roughly its standard error."""
+    weights = [np.hstack([view.coefficients, view.loadings]) for view in start]
+    weights = [w + rng.standard_normal(w.shape) / np.sqrt(n) for w in weights]
+    noises = tuple(view.noise[:1] if kind == "isotropic" else view.noise for view in start)
+    return State(tuple(weights), noises, np.stack([1 / np.mean(w**2, axis=0) for w in weights]))
 
 
 def run(
     data: Compressed,
     kind: NoiseKind,
     hyper: tuple[Hyper, ...],
-    fitted: cavi.State,
+    start: Params,
     *,
     chains: int,
     warmup: int,
@@ -147,7 +144,8 @@ def run(
 
     `covariate_precision` (views, p) puts fixed Gaussian priors on W_x in place of ARD.
     """
-    p, columns = data.x.shape[1], len(fitted.stats.uu)
+    p = data.x.shape[1]
+    columns = p + start[0].loadings.shape[1]
     fixed = np.zeros((len(data.ys), columns))
     fixed[:, :p] = 0 if covariate_precision is None else covariate_precision
     size = (sum(data.widths) + len(data.x)) * columns
@@ -157,7 +155,7 @@ def run(
     kept = warmup + thin * np.arange(1, draws + 1) - 1
 
     def chain(rng: np.random.Generator) -> tuple[Params, np.ndarray]:
-        state, parts = init(fitted, rng), []
+        state, parts = init(start, data.n, kind, rng), []
         for done in range(0, kept[-1] + 1, batch):
             new = innovations(rng, batch, data, kind, hyper, columns - p)
             state, path = _sweeps(problem, fixed, state, new)

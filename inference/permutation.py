@@ -123,23 +123,28 @@ def _batch(rows: np.ndarray) -> int:
 def _permuted(
     rows: np.ndarray, rng: np.random.Generator, blocks: np.ndarray | None
 ) -> Iterator[np.ndarray]:
-    blocks = np.zeros(len(rows)) if blocks is None else blocks
+    """Batches of shape (row, rearrangement, column), which one product can take whole."""
+    shape = (_batch(rows), len(rows))
+    while blocks is None:
+        yield rows.take(
+            rng.permuted(np.broadcast_to(np.arange(len(rows)), shape), axis=1).T, axis=0
+        )
     home = np.argsort(np.argsort(blocks, kind="stable"))
     while True:
-        order = np.argsort(blocks + rng.random((_batch(rows), len(rows))), axis=1)
-        yield rows.take(order[:, home], axis=0)
+        yield rows.take(np.argsort(blocks + rng.random(shape), axis=1).T[home], axis=0)
 
 
 def _flipped(rows: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
     while True:
-        yield rows * rng.choice([-1.0, 1.0], (_batch(rows), len(rows), 1))
+        yield rows[:, None] * rng.choice([-1.0, 1.0], (len(rows), _batch(rows), 1))
 
 
 def _p_value(a: np.ndarray, batches: Iterator[np.ndarray], observed: float, count: int) -> float:
     """Stops early once the answer is plainly large (Besag and Clifford, 1991)."""
     hits = np.zeros(0, bool)
     while len(hits) < count and hits.sum() < _ENOUGH_EXCEEDANCES:
-        hits = np.append(hits, _reaches(a.T @ next(batches), observed))[:count]
+        cross = np.tensordot(a, next(batches), (0, 0)).swapaxes(0, 1).copy()
+        hits = np.append(hits, _reaches(cross, observed))[:count]
     if hits.sum() >= _ENOUGH_EXCEEDANCES:
         return _ENOUGH_EXCEEDANCES / (np.flatnonzero(hits)[_ENOUGH_EXCEEDANCES - 1] + 1)
     return (hits.sum() + 1) / (count + 1)

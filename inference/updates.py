@@ -92,7 +92,7 @@ def noise(
 ) -> Gamma | InverseWishart:
     """q(Psi) = InverseWishart(nu0 + N, K0 + E), or q(tau) = Gamma(a0 + cells / 2, b0 + E / 2)."""
     if kind == "full":
-        scale = hyper.wishart_scale * jnp.eye(len(residual)) + (residual + residual.T) / 2
+        scale = jnp.dot(hyper.wishart_scale, jnp.eye(len(residual))) + (residual + residual.T) / 2
         return InverseWishart(width + hyper.wishart_df + n, scale)
     cells = n * width if kind == "isotropic" else n
     return Gamma(hyper.noise_shape + cells / 2, hyper.noise_rate + residual / 2)

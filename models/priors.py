@@ -9,7 +9,10 @@ PerView = float | Sequence[float] | Mapping[str, float] | None
 
 
 class Hyper(NamedTuple):
-    """One view's hyperparameters. They enter compiled code as data, so changing one is free."""
+    """One view's hyperparameters. They enter compiled code as data, so changing one is free.
+
+    For the Gibbs sampler, `wishart_scale` may also be a whole matrix.
+    """
 
     ard_shape: float
     ard_rate: float

@@ -43,16 +43,14 @@ def test_theil_residuals_are_an_orthonormal_basis():
 
 
 def test_permutation_agrees_with_wilks_for_one_column():
-    rng = np.random.default_rng(3)
-    x, a, b = rng.standard_normal((3, 80, 3))
-    views = [a[:, 0] + 0.15 * b[:, 0] + x[:, 0], b + x]
-    options = pcca.Options(permutations=4999)
-    exact, permuted = (
-        fit(views, x, model="ppcca", test=t, options=options).tests.p_value[0]
-        for t in ("wilks", "permutation")
-    )
-    assert 0.001 < exact < 0.5
-    assert permuted == pytest.approx(exact, rel=0.5)
+    p_values = []
+    for seed in range(25):
+        x, a, b = np.random.default_rng(seed).standard_normal((3, 80, 3))
+        views = [a[:, 0] + 0.2 * b[:, 0] + x[:, 0], b + x]
+        fits = (fit(views, x, model="ppcca", test=test) for test in ("wilks", "permutation"))
+        p_values.append([np.log(one.tests.p_value[0]) for one in fits])
+    assert np.corrcoef(np.transpose(p_values))[0, 1] > 0.85
+    assert abs(np.mean(np.diff(p_values))) < 0.5
 
 
 @pytest.mark.parametrize(

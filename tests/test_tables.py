@@ -40,7 +40,7 @@ def test_units_and_offsets_do_not_matter():
     views["b"]["b0"] += 1e9
     x["age"] = x.age * 1e8 + 1e9
     moved = fit(views, x)
-    pd.testing.assert_frame_equal(moved.correlations, plain.correlations, rtol=1e-4, atol=1e-5)
+    pd.testing.assert_frame_equal(moved.correlations, plain.correlations, rtol=1e-4, atol=1e-6)
     table = moved.coefficients
     factor = np.where(table.feature == "a1", 1e8, 1) / np.where(table.covariate == "age", 1e8, 1)
     np.testing.assert_allclose(table.estimate / factor, plain.coefficients.estimate, atol=1e-5)

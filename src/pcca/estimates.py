@@ -84,7 +84,11 @@ class Estimates:
                 pair[0] = np.minimum(pair[0], interval(_fisher(rho), level)[0])
             if self.from_draws:
                 points = list(map(_medians, draws, fixed, self.results.shared.by_pair))
-        for rho, pair, test in zip(points, ends, self.results.tests, strict=True):
+        counts = self.results.shared.by_pair
+        for rho, pair, test, n in zip(points, ends, self.results.tests, counts, strict=True):
+            if test.classical is not None and self.gaussian and not self.likelihood:
+                # Shrinkage must not rule out the plain sample value of a supported component.
+                pair[1, :n] = np.maximum(pair[1, :n], _fisher(test.classical.correlation[:n]))
             if test.stretch is not None and self.gaussian:
                 k = min(len(rho), len(test.stretch))
                 pair[:, :k] += (pair[:, :k] - _fisher(rho[:k])) * (test.stretch[:k] - 1)

@@ -4,7 +4,7 @@ import numpy as np
 
 from pcca import choose
 from pcca.errors import InputError
-from pcca.inference import cavi, conjugate, gibbs, ppcca
+from pcca.inference import calibration, cavi, conjugate, gibbs, ppcca
 from pcca.inference.compress import count_spikes, principal
 from pcca.inference.params import Draws, independent, with_intercept, with_mean_error
 from pcca.job import Job, Outcome
@@ -51,6 +51,7 @@ def ascend(job: Job, at_least: int = 0) -> Outcome:
     settings = cavi.Settings(
         random_starts=options.random_starts,
         relative=options.relative,
+        until_repeated=options.starts is None,
         scheme=cavi.Scheme(options.shift, options.rotate, options.by_row),
         **options.given("starts", "tolerance", "max_iterations"),
     )
@@ -116,16 +117,22 @@ def with_means(job: Job, draws: Draws) -> Draws:
 
 
 def sample(job: Job, outcome: Outcome, calibrate: bool, thin: int = 1) -> Draws:
-    """Gibbs draws from the model's posterior or, to `calibrate`, with W_x left unshrunk.
-
-    ARD pulls a lone large coefficient toward its neighbours, which would spoil its interval and
-    leave confounding behind. A prior twice as wide as the largest coefficient does neither.
-    """
-    assert outcome.state is not None
-    options, precision = job.options, None
+    """Gibbs draws from the model's posterior or, to `calibrate`, with W_x left unshrunk."""
+    options, precision, data, hyper, start = (
+        job.options,
+        None,
+        job.data,
+        job.hyper,
+        outcome.estimate,
+    )
     if calibrate:
-        largest = [np.abs(fit.coefficients).max(axis=0) for fit in job.data.regressions()]
-        precision = np.maximum(2 * np.array(largest), 1) ** -2.0
+        precision = calibration.covariate_precision(data)
+        start, hyper = calibration.balanced(start, hyper) if job.kind == "full" else (start, hyper)
+        if options.scale:
+            data, start = (
+                calibration.snapped_data(data),
+                tuple(map(calibration.snapped_start, start)),
+            )
     chains = options.chains or (
         2 if calibrate and not job.sweeps_are_cheap(outcome.n_components) else 4
     )
@@ -134,10 +141,10 @@ def sample(job: Job, outcome: Outcome, calibrate: bool, thin: int = 1) -> Draws:
     warmup = (100 if calibrate else 200) * thin if options.warmup is None else options.warmup
     with job.bar("Gibbs sampling", chains * (warmup + draws * thin)) as bar:
         params, alpha = gibbs.run(
-            job.data,
+            data,
             job.kind,
-            job.hyper,
-            outcome.state,
+            hyper,
+            start,
             chains=chains,
             warmup=warmup,
             draws=draws,
@@ -146,6 +153,6 @@ def sample(job: Job, outcome: Outcome, calibrate: bool, thin: int = 1) -> Draws:
             seed=job.seed,
             advance=bar.update,
         )
-    log_prior = conjugate.log_prior(params, alpha, job.kind, job.hyper, job.p * calibrate)
+    log_prior = conjugate.log_prior(params, alpha, job.kind, hyper, job.p * calibrate)
     kind = "Gibbs sampling" + (", with covariate effects unshrunk" if calibrate else "")
     return with_means(job, Draws(params, kind, log_prior, {}))

@@ -1,5 +1,7 @@
 """A p-value for each component of each pair of views, by the test that suits the data."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -51,24 +53,55 @@ class Tester(NamedTuple):
 
     def pairs(self) -> list[PairTest]:
         pairs = canonical.pairs(len(self.data.ys))
-        x, ys = self.layout.standardise(self.rows.values) if self.rows else (np.zeros((0, 0)), [])
         if self.data.gaps is not None:
-            if not ys:
-                raise InputError("testing data with gaps needs their rows; drop incomplete rows")
+            x, ys = self._all_rows(whole=False)
             return [self._with_gaps(x, ys[a], ys[b]) for a, b in pairs]
         fits, df = self.data.regressions(), self.data.residual_df
-        bases = [principal(fit.residuals) for fit in fits]
+        basis = cache(lambda m: principal(fits[m].residuals))
+
+        def rank(m: int) -> int:
+            return df if self.data.widths[m] > 2 * df else len(basis(m)[1])
+
+        def variates(m: int, turn: np.ndarray) -> np.ndarray:
+            # Whitening found on the compressed rows applies to the real ones as well.
+            vectors, values = basis(m)
+            return self._combined(
+                m, fits[m].coefficients, fits[m].residuals.T @ (vectors / values**2) @ turn
+            )
+
         results = []
         for a, b in pairs:
-            if not self._is_classical(len(bases[a][1]), len(bases[b][1]), df):
-                results.append(self._permute(x, [ys[m] for m in (a, b) if ys], self.blocks))
-                continue
-            # Whitening maps found on the compressed rows apply to the real ones as well.
-            maps = [fits[m].residuals.T @ (bases[m][0] / bases[m][1] ** 2) for m in (a, b)]
-            rows = [ys[m] - x @ fits[m].coefficients.T for m in (a, b) if ys]
-            cross = bases[a][0].T @ bases[b][0]
-            results.append(self._classical(cross, rows, maps, df, self.data.n + 1))
+            if self._is_classical(rank(a), rank(b), df):
+                makers = [partial(variates, m) for m in (a, b) if self.rows]
+                results.append(
+                    self._classical(basis(a)[0].T @ basis(b)[0], makers, df, self.data.n + 1)
+                )
+            else:
+                x, ys = self._all_rows(whole=True)
+                results.append(self._permute(x, [ys[a], ys[b]], self.blocks))
         return results
+
+    def _all_rows(self, whole: bool) -> tuple[np.ndarray, list[np.ndarray]]:
+        if self.rows is None or (whole and not self.rows.whole):
+            raise InputError(
+                "permutation tests, and tests of data with gaps, need rows that this fit does not "
+                "hold; use test='wilks' on complete rows without blocks, or fit a subset in memory"
+            )
+        return self.layout.standardise(self.rows.values)
+
+    def _combined(self, m: int, coefficients: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """A view's residual rows times `weights`, with the scaling folded in to spare copies."""
+        assert self.rows is not None
+        parts, total = self.layout.split(self.rows.values), np.zeros(())
+        sides = [
+            (self.layout.views[m], m + 1, weights),
+            (self.layout.covariates, 0, -coefficients.T @ weights),
+        ]
+        for block, position, own in sides:
+            used, values = np.sort(block.used), parts[position]
+            values = values if len(used) == values.shape[1] else values[:, used]
+            total = total + (values - block.mean[used]) @ (own / block.scale[:, None])[block.order]
+        return total
 
     def _is_classical(self, rank_a: int, rank_b: int, df: int) -> bool:
         if self.test in ("wilks", "pillai"):
@@ -81,27 +114,23 @@ class Tester(NamedTuple):
         plenty = df >= _ROWS_A_COLUMN * (rank_a + rank_b)
         return plenty and self.test == "auto" and self.blocks is None
 
-    def _classical(
-        self, cross: np.ndarray, rows: list[np.ndarray], maps: list[np.ndarray], df: int, n: int
-    ) -> PairTest:
+    def _classical(self, cross: np.ndarray, variates: list[Callable], df: int, n: int) -> PairTest:
+        """`variates` turn each view's canonical directions into rows, where there are rows."""
         left, rho, right = np.linalg.svd(cross)
         tests = classical.sequential(np.minimum(rho, 1), len(left), len(right), df)
         name, p = ("pillai", tests.p_pillai) if self.test == "pillai" else ("wilks", tests.p_wilks)
-        if self.test == "auto" and rows:
-            a, b = rows[0] @ (maps[0] @ left), rows[1] @ (maps[1] @ right.T)
+        if self.test == "auto" and variates:
+            a, b = variates[0](left), variates[1](right.T)
             robust = classical.heavy_tailed(tests, a, b, df)
             name = "wilks, corrected for heavy tails" if np.any(robust > p) else name
-            return PairTest(name, n, np.maximum(p, robust), tests, classical.interval_stretch(a, b))
+            return PairTest(
+                name, n, np.maximum(p, robust), tests, classical.interval_stretch(tests, a, b)
+            )
         return PairTest(name, n, p, tests)
 
     def _permute(
         self, x: np.ndarray, views: list[np.ndarray], blocks: np.ndarray | None
     ) -> PairTest:
-        if not (self.rows and self.rows.whole):
-            raise InputError(
-                "a permutation test needs every row, and this fit does not hold them all; "
-                "use test='wilks' without blocks, or fit a subset in memory"
-            )
         design, rng = np.column_stack([np.ones(len(x)), x]), np.random.default_rng(self.seed)
         p_values = permutation.stepwise(design, views, self.permutations, rng, blocks)
         return PairTest("permutation", len(x), p_values)
@@ -125,7 +154,5 @@ class Tester(NamedTuple):
         if min(a.size, b.size) == 0:
             return PairTest("none: too few rows have both views", len(x), np.ones(1))
         if self._is_classical(a.shape[1], b.shape[1], df):
-            return self._classical(
-                a.T @ b, [a, b], [np.eye(a.shape[1]), np.eye(b.shape[1])], df, len(x)
-            )
+            return self._classical(a.T @ b, [a.__matmul__, b.__matmul__], df, len(x))
         return self._permute(x[:, 1:], views, None if self.blocks is None else self.blocks[rows])

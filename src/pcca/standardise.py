@@ -59,7 +59,7 @@ def standardise(
         data, _ = compress()
 
     p, fits, fixed = len(used[0]), data.regressions(), []
-    x_scale = np.linalg.norm(data.x[:, :p], axis=0) / np.sqrt(data.n)
+    x_scale = np.linalg.norm(data.x[:, :p], axis=0) / np.sqrt(source.digest.n_rows - 1)
     x_scale = np.ones(p) if scaling == "none" else x_scale
     for m, (view, y, fit) in enumerate(zip(source.columns, data.ys, fits, strict=True), 1):
         aside = np.zeros(y.shape[1], bool)

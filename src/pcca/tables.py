@@ -81,11 +81,18 @@ def _dense(value: Any, what: str) -> np.ndarray:
 def as_table(value: Any, name: str, id_column: str | None) -> Table:
     """One view, checked to hold only real numbers and gaps."""
     what = f"view {name!r}"
+    if (
+        type(value) in (np.ndarray, np.memmap)
+        and value.ndim == 2
+        and value.dtype.kind == "f"
+        and value.size
+    ):
+        return Table(value, tuple(map(str, range(value.shape[1]))), None, False)
     frame, labels = as_frame(value, what, id_column)
     if frame.shape[1] == 0:
         raise InputError(f"{what} has no columns; give it at least one")
     dtypes = frame.dtypes
-    plain = dtypes.map(lambda d: isinstance(d, np.dtype) and d.kind in "fiub").to_numpy(bool)
+    plain = np.array([isinstance(d, np.dtype) and d.kind in "fiub" for d in dtypes.to_numpy()])
     if not plain.all():
         frame = frame.copy(deep=False)
         for column in frame.columns[~plain]:

@@ -79,4 +79,5 @@ def _arrows(ax: Any, links: pd.DataFrame, places: pd.DataFrame, shades: ScalarMa
     for name, place in places.iterrows() if len(places) <= _MOST_LABELS / 2 else []:
         ax.annotate(text(name, 20), place.to_numpy(), (4, 4), textcoords="offset points")
     labels = [text(c) if isinstance(c, str) else "" for c in places.columns]
+    ax.locator_params(nbins=5)
     ax.set(xlabel=labels[0], ylabel=labels[1])

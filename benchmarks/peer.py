@@ -1,0 +1,127 @@
+"""One timed fit in this process, by us or by a peer.    Usage: peer.py TOOL DATA.npz [REPEATS]
+
+It imports only the tool it runs, so the process's time and memory are that tool's own.
+"""
+
+import contextlib
+import io
+import json
+import resource
+import sys
+import time
+
+import numpy as np
+
+K = 10
+
+
+def residualised(views, x):
+    design = np.column_stack([np.ones(len(x)), x])
+    return [y - design @ np.linalg.lstsq(design, y, rcond=None)[0] for y in views]
+
+
+def shared(loadings):
+    """The peers' count: factors that hold over 1% of the explained variance in both views."""
+    shares = [np.sum(w**2, axis=0) / np.sum(w**2) for w in loadings]
+    return int(np.sum(np.minimum(*shares) > 0.01)), loadings[0] @ loadings[1][:200].T
+
+
+def ours(views, x):
+    import pcca
+
+    fit = pcca.fit(views, x, model="gspcca", method="cavi", n_components=K, progress=False)
+    return fit.n_shared, lambda: cross_covariance(fit)
+
+
+def cross_covariance(fit):
+    blocks = zip(fit._layout.views, fit._estimates.shared, strict=True)
+    a, b = ((w * view.scale[:, None])[view.order] for view, w in blocks)
+    return a @ b[:200].T
+
+
+def ours_default(views, x):
+    import pcca
+
+    fit = pcca.fit(views, x, progress=False)
+    _ = fit.correlations, fit.coefficients, fit.loadings
+    return fit.n_shared, lambda: cross_covariance(fit)
+
+
+def mofa(views, factors=K):
+    """Scores, and each view's loadings."""
+    from mofapy2.run.entry_point import entry_point
+
+    model = entry_point()
+    model.set_data_options(scale_views=False)
+    model.set_data_matrix([[y] for y in views], likelihoods=["gaussian"] * len(views))
+    model.set_model_options(factors=factors)
+    model.set_train_options(seed=0, quiet=True)
+    model.build()
+    model.run()
+    nodes = model.model.getNodes()
+    return nodes["Z"].getExpectation(), nodes["W"].getExpectation()
+
+
+def mofapy2(views, x):
+    z, loadings = mofa(residualised(views, x))
+    count, cross = shared([w * z.std(axis=0) for w in loadings])
+    return count, lambda: cross
+
+
+def mofa_imputation(path, factors):
+    """Fill the gaps of the views in a file, and write them back."""
+    views = list(np.load(path).values())
+    with contextlib.redirect_stdout(io.StringIO()):
+        z, loadings = mofa([view.copy() for view in views], int(factors))
+    filled = [z @ w.T + np.nanmean(y, axis=0) for w, y in zip(loadings, views, strict=True)]
+    np.savez(path, *filled)
+
+
+def cca_zoo(name, **settings):
+    def run(views, x):
+        from cca_zoo import probabilistic
+
+        model = getattr(probabilistic, name)(K, random_state=0, **settings).fit(
+            residualised(views, x)
+        )
+        count, cross = shared([np.asarray(w) for w in model.weights_])
+        return count, lambda: cross
+
+    return run
+
+
+TOOLS = {
+    "pcca": ours,
+    "pcca, default": ours_default,
+    "mofapy2": mofapy2,
+    "cca-zoo GFA": cca_zoo("GFA"),
+    "cca-zoo SVI": cca_zoo("VariationalBayesCCA"),
+    "cca-zoo NUTS": cca_zoo("ProbabilisticCCA", n_warmup=100, n_posterior_samples=100),
+}
+
+
+def main(tool, path, repeats="1"):
+    data, times = np.load(path), []
+    views, x = [data["a"], data["b"]], data["x"]
+    for _ in range(int(repeats)):
+        start = time.perf_counter()
+        with contextlib.redirect_stdout(io.StringIO()):
+            count, cross = TOOLS[tool](views, x)
+        times.append(time.perf_counter() - start)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    error = float(np.sum((cross() - data["cross"]) ** 2) / np.sum(data["cross"] ** 2))
+    print(
+        json.dumps(
+            {
+                "first, s": times[0],
+                "warm, s": min(times),
+                "peak MB": round(peak),
+                "shared": count,
+                "error": error,
+            }
+        )
+    )
+
+
+if __name__ == "__main__":
+    mofa_imputation(*sys.argv[2:]) if sys.argv[1] == "impute" else main(*sys.argv[1:])

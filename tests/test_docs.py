@@ -1,0 +1,54 @@
+"""The manual's examples and the notebooks run as written."""
+
+import re
+import shlex
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import pcca
+from pcca.cli.parser import build_parser
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pcca.ConvergenceWarning")
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in blocks(page, "python"):
+        exec(block, names)
+    assert "pcca" in names
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_commands_parse_and_links_resolve(page):
+    for block in blocks(page, "sh"):
+        for line in re.findall(r"^(?:\./dev )?pcca (.*)", block.replace("\\\n", " "), re.MULTILINE):
+            assert build_parser().parse_args(shlex.split(line, comments=True)).command
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_reference_lists_every_public_name():
+    text = (ROOT / "docs" / "api.md").read_text()
+    members = [name for name in vars(pcca.Fit) if not name.startswith("_")]
+    assert [name for name in [*pcca.__all__, *members] if f"`{name}" not in text] == []
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")  # Jupyter's own; the notebooks run in other processes
+@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.name)
+def test_notebooks_run_and_are_saved_with_their_outputs(path):
+    notebook = nbformat.read(path, 4)
+    assert any("image/png" in out.get("data", {}) for c in notebook.cells for out in c.get("outputs", []))
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": path.parent}}).execute()

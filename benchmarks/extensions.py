@@ -53,5 +53,5 @@ def outlier_errors(seed):
 
 
 if __name__ == "__main__":
-    show("Sparse loadings", [sparse_errors(seed) for seed in range(3)])
-    show("Outliers", [outlier_errors(seed) for seed in range(3)])
+    show("Sparse loadings", [sparse_errors(seed) for seed in range(2)])
+    show("Outliers", [outlier_errors(seed) for seed in range(2)])

@@ -54,7 +54,11 @@ def balanced(params: Params, hyper: tuple[Hyper, ...]) -> tuple[Params, tuple[Hy
     information = [view.loadings.T @ view.solve_noise(view.loadings) for view in params]
     starts, priors = [], []
     for view, own, h, w in zip(
-        params, information, hyper, canonical.with_fixed_signs(canonical.loadings(params, k)), strict=True
+        params,
+        information,
+        hyper,
+        canonical.with_fixed_signs(canonical.loadings(params, k)),
+        strict=True,
     ):
         w_z, d = view.loadings, len(view.mean)
         left = view.noise + w_z @ np.linalg.solve(np.eye(k) + sum(information) - own, w_z.T)

@@ -17,6 +17,11 @@ _GIVE_UP_AT = 0.5
 _ENOUGH_EXCEEDANCES = 50
 
 
+def _has_outsized_rows(residuals: list[np.ndarray]) -> bool:
+    sizes = [np.einsum("nd,nd->n", own, own) for own in residuals]
+    return any(own.max() > 3 * _LARGEST_ROW * np.median(own) for own in sizes)
+
+
 def tamed(x: np.ndarray, ys: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
     """Scale down whole rows whose residuals are outsized, as weighted least squares would.
 
@@ -94,7 +99,7 @@ def stepwise(
     (a, noise_a), (b, noise_b) = map(subspace, residuals)
     measurable = min(noise_a.std(), noise_b.std()) > 1e-9
     unrelated = measurable and np.corrcoef(noise_a, noise_b)[0, 1] * np.sqrt(len(a)) < _RELATED
-    if not unrelated:
+    if not unrelated or _has_outsized_rows(residuals):
         residuals, rows = theil(*tamed(x, ys))
         (a, _), (b, _) = map(subspace, residuals)
     discount = 1 - (1 - len(rows) / len(x)) / 2 * (measurable and not unrelated)

@@ -97,6 +97,7 @@ SAME = {
     "a byte-order mark and CRLF": "\ufeff" + TEXT.replace("\n", "\r\n"),
     "spaces": TEXT.replace(",", " , "),
     "thousands": TEXT.replace(",3750,", ',"3,750",'),
+    "a line of spaces": TEXT.replace("\n", "\n   \n", 3),
     "other gaps": TEXT.replace("NA", "n/a"),
 }
 
@@ -124,6 +125,9 @@ BAD = {
     "several columns named 'sex'": (TEXT.replace("island", "sex", 1), []),
     "in two views": (TEXT, ["--view", "c=body_mass_g"]),
     "--encoding": (TEXT.replace("Adelie", "Adélie").encode("latin-1"), []),
+    "fewer cells than the header": (TEXT.replace("18.7,", "", 1), []),
+    "ends in a 'Total' row": (TEXT + "Total,,1,2,3,4,,\n", []),
+    "letter case or form": (TEXT.replace(",female", ",female.", 1), []),
     "holds no table": ("", []),
 }
 

@@ -50,5 +50,7 @@ def test_the_reference_lists_every_public_name():
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.name)
 def test_notebooks_run_and_are_saved_with_their_outputs(path):
     notebook = nbformat.read(path, 4)
-    assert any("image/png" in out.get("data", {}) for c in notebook.cells for out in c.get("outputs", []))
+    assert any(
+        "image/png" in out.get("data", {}) for c in notebook.cells for out in c.get("outputs", [])
+    )
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": path.parent}}).execute()

@@ -1,6 +1,7 @@
 """Covariates as numbers: categories become indicator columns, the same way for new data."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -122,13 +123,24 @@ def levels_of(column: pd.Series, name: str) -> list[str]:
             + (f", and {listed(odd, 3)} cannot be read as a number" if odd else "")
             + f"; make every cell a number or empty, {remedy}"
         )
-    folded = Counter(level.casefold() for level in levels)
-    if alike := [level for level in levels if folded[level.casefold()] > 1]:
+    folded = Counter(map(_folded, levels))
+    if alike := [level for level in levels if folded[_folded(level)] > 1]:
         raise InputError(
-            f"covariate {name!r} has categories that differ only in letter case "
+            f"covariate {name!r} has categories that differ only in letter case or form "
             f"({listed(alike)}); spell them alike, {remedy}"
         )
     return levels
+
+
+def _folded(level: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", level).casefold().rstrip(".").split())
+
+
+def lone_levels(frame: pd.DataFrame, encoding: Encoding) -> tuple[str, ...]:
+    """A note on categories with one row. They are often typing errors, and that row is lost."""
+    counts = {name: _categories(frame[name]).value_counts() for name in encoding.levels}
+    lone = [f"{name}: {level}" for name, own in counts.items() for level in own.index[own == 1]]
+    return (f"Only one row each has the categories {listed(lone)}; check them.",) if lone else ()
 
 
 def declared_levels(column: pd.Series) -> list[str]:
@@ -149,7 +161,7 @@ def _is_numeric(column: pd.Series, name: object) -> bool:
 def _label(value: object) -> str:
     """1, 1.0 and ' 1' name the same category."""
     whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return f"{value:.0f}" if whole else str(value).strip()
+    return f"{value:.0f}" if whole else unicodedata.normalize("NFC", str(value).strip())
 
 
 def _categories(column: pd.Series) -> pd.Categorical:

@@ -45,6 +45,7 @@ def read(
     if not keep.any():
         raise InputError(f"too few rows: none can be used. {' '.join(notes)}".strip())
     encoding = encoder.learn(frame if keep.all() else frame[keep], formula)
+    notes += encoder.lone_levels(frame[keep], encoding) if encoding.levels else ()
     if keep.all():
         x = encoding.encode(frame)
     else:

@@ -14,6 +14,7 @@ from pcca.errors import InputError, listed
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", ".", "-", "?", "\u2013", "\u2014"]
 _TEXT_MISSING = ["", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", ".", "-", "?"]
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 _HEADER_SEARCH = 30
 _NUMBER = r"^[-+]?\d*{point}?\d+([eE][-+]?\d+)?$|^[-+]?\d{{1,3}}({group}\d{{3}})+({point}\d*)?$"
 _PATTERNS = {
@@ -51,12 +52,33 @@ def read_batches(path: str | PathLike, form: Format, cells: int | None) -> Itera
         columns = [pc.utf8_trim_whitespace(pc.fill_null(column, "")) for column in grid.columns]
         if names is None:
             start, names = _header(path, columns)
-            columns = [column[start + 1 :] for column in columns]
+            grid, columns = grid[start + 1 :], [column[start + 1 :] for column in columns]
+        _check_rows(path, grid, columns, names)
         named = {name: column for name, column in zip(names, columns, strict=True) if name}
         form = form._replace(decimal=form.decimal or _decimal_mark(path, named, form))
         yield _typed(named, form)
     if names is None:
         raise InputError(f"{path.name} is empty")
+
+
+def _check_rows(
+    path: Path, grid: pa.Table, columns: list[pa.ChunkedArray], names: list[str]
+) -> None:
+    """Refuse rows with too few cells, and rows that sum up the others."""
+    last = max(j for j, name in enumerate(names) if name)
+    short = grid.filter(pc.is_null(grid.column(last))) if grid.column(last).null_count else grid[:0]
+    for row in zip(*(column.to_pylist() for column in short.columns), strict=True):
+        if text := " ".join(filter(None, row)).strip():
+            raise InputError(
+                f"{path.name} has a row with fewer cells than the header or the longest row "
+                f"({text[:40]!r}); give every row the same number"
+            )
+    first = next(column for column, name in zip(columns, names, strict=True) if name)
+    final = first.filter(pc.not_equal(first, ""))[-1:].to_pylist()
+    if final and final[0].casefold().rstrip(":") in _TOTALS:
+        raise InputError(
+            f"{path.name} ends in a {final[0]!r} row, which is not a sample; remove it"
+        )
 
 
 def _parquet(path: Path, cells: int | None) -> Iterator[pd.DataFrame]:
@@ -104,7 +126,9 @@ def _text(path: Path, form: Format, cells: int | None) -> Iterator[pa.Table]:
 
     # Only local files are read, so DuckDB has no need to fetch extensions.
     config: dict = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    options = "header=false, all_varchar=true, comment='', hive_partitioning=false"
+    # No cell matches `nullstr`, so nulls mark only the padding of short rows.
+    options = "header=false, all_varchar=true, null_padding=true, nullstr=chr(1), comment=''"
+    options += ", hive_partitioning=false, parallel=false"
     query = f"FROM read_csv(?, encoding=?, {options})"
     literal = "".join(f"[{c}]" if c in "*?[" else c for c in str(path.resolve()))
     try:
@@ -121,13 +145,12 @@ def _text(path: Path, form: Format, cells: int | None) -> Iterator[pa.Table]:
 
 
 def _reason(message: str) -> str:
-    if "unicode" in message.lower() or "encod" in message.partition("Possible")[0].lower():
+    if any(sign in message for sign in ("Invalid unicode", "encoded", "BOM")):
         return "it is not in the expected encoding; pass --encoding latin-1 or --encoding utf-16"
     lines = [line for line in message.splitlines() if "Line:" in line or "Expected Number" in line]
     found = "; ".join(line.removeprefix("Invalid Input Error: ")[:100] for line in lines)
-    return (
-        f"{found or 'no separator splits it evenly'}; give every row the header's number of cells"
-    )
+    cause = found or "no separator splits it evenly"
+    return f"{cause}; give every row the header's number of cells and the same kind of line end"
 
 
 def _header(path: Path, columns: list[pa.ChunkedArray]) -> tuple[int, list[str]]:

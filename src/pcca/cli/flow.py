@@ -66,6 +66,7 @@ def _times(column: pd.Series, date_format: str | None) -> pd.Series:
     text = column.map("{:.0f}".format) if column.dtype.kind == "f" else column.astype(str)
     guesses = [date_format] if date_format else ["ISO8601", *_likely_formats(text.iloc[0])]
     readings = [pd.to_datetime(text, format=guess, errors="coerce", utc=True) for guess in guesses]
+    unread = text[max(readings, key=pd.Series.count).isna()]
     readings = [reading for reading in readings if reading.notna().all()]
     iso = text.str.match(r"\d{4}\D").all()
     if not readings or not (iso or all(reading.equals(readings[0]) for reading in readings)):
@@ -74,8 +75,9 @@ def _times(column: pd.Series, date_format: str | None) -> pd.Series:
             if readings
             else "do not follow one known format"
         )
+        shown = (text if readings else unread)[:2]
         raise InputError(
-            f"the times in {column.name!r}, such as {listed(text[:2])}, {fault}; "
+            f"the times in {column.name!r}, such as {listed(shown)}, {fault}; "
             "pass --date-format, such as %d/%m/%Y"
         )
     return readings[0]

@@ -90,7 +90,7 @@ class Setup(NamedTuple):
 class Flows(NamedTuple):
     """Arrays with an entry for each source. `centre` and `sd` give the interval, in bits.
 
-    It is not `bounded` above if part of the source had to be left out.
+    It is not `bounded` above if part of either series had to be left out.
     """
 
     bits: np.ndarray
@@ -139,6 +139,9 @@ def measure(setup: Setup, sources: list[Series], rows: np.ndarray) -> Flows:
     sd = np.sqrt(
         null_sd**2 + 4 * size * -np.expm1(-np.maximum(excess, 0) / size) / (target.df - ranks)
     )
+    # Directions of the present that were left out could hold as much as chance would hide.
+    bearable = max(size, min(full[1], (target.df - keep) // 2))
+    sd = np.sqrt(sd**2 + granger.null_moments(ranks, bearable, target.df)[1] - variance)
     estimate = granger.statistic(rho)
     if setup.careful:
         # Later lags that add only noise get little weight (Akaike's), and so cannot blur the answer.
@@ -157,7 +160,14 @@ def measure(setup: Setup, sources: list[Series], rows: np.ndarray) -> Flows:
     p_values = granger.p_values(rho, ranks, size, target.df, inflation)
     bits, centre, sd = granger.BITS * np.array([estimate, excess, sd])
     return Flows(
-        bits, centre, sd, keep == full[0], p_values, reduced or (keep, size) != full, target, bases
+        bits,
+        centre,
+        sd,
+        keep == full[0] and not reduced,
+        p_values,
+        reduced or (keep, size) != full,
+        target,
+        bases,
     )
 
 

@@ -52,8 +52,9 @@ def build(series: Mapping[str, Any], covariates: Any) -> Timeline:
         if not varies.all():
             idle = listed(np.array(table.columns)[~varies])
             notes.append(f"Set aside from {name!r}, as constant or empty: {idle}.")
-        values[name] = placed(rows[:, varies])
-        channels[name] = [c for c, keep in zip(table.columns, varies, strict=True) if keep]
+        # In order of name, so that the order in the input cannot reach the random numbers.
+        used = [j for j in np.argsort(table.columns, kind="stable") if varies[j]]
+        values[name], channels[name] = placed(rows[:, used]), [table.columns[j] for j in used]
     x = placed(_encoded(joined)[order])
     return Timeline(values, channels, x, placed(time, 0), placed(trial, 0), notes)
 

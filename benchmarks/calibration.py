@@ -98,7 +98,7 @@ def finds_something(views, covariates):
 
 
 def unrelated(seed, n_rows, widths, tails=None, missing=0.0):
-    """Views with private factors, strong effects of the same covariates, and nothing else shared."""
+    """Views with private factors, strong effects of the same covariates, and no other link."""
     rng = np.random.default_rng(seed)
     x, scale, views = rng.standard_normal((n_rows, 3)), None, []
     for d in widths:

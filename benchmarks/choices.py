@@ -9,8 +9,8 @@ import pcca
 from pcca.inference import canonical
 from pcca.inference.conditional import condition
 from pcca.inference.params import apply
-from pcca.prediction import log_scales
 from pcca.models.simulate import HIGH, LOW, Case, model_selection
+from pcca.prediction import log_scales
 
 RUNS = 20
 

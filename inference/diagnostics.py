@@ -28,15 +28,25 @@ def identified(draws: Draws, ranks: tuple[int, ...]) -> np.ndarray:
     return np.concatenate(parts, axis=-1)
 
 
-def mixing(draws: Draws, ranks: tuple[int, ...]) -> Mixing:
-    from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+def r_hat_and_ess(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Split R-hat and effective sample size of (chain, draw, n), as in Gelman et al. (2013).
 
-    values = identified(draws, ranks)
-    if values.size == 0:
-        return Mixing(1.0, np.inf, 0.0)
-    with np.errstate(all="ignore"):
-        r_hat, ess = split_gelman_rubin(values), effective_sample_size(values)
-    divergent = np.mean(draws.stats.get("diverging", 0.0))
-    # A negative estimate arises from anticorrelated draws, which are the best kind.
-    ess = np.where(ess < 0, np.inf, ess)
-    return Mixing(float(np.max(r_hat)), float(np.min(ess)), float(divergent))
+    Importing ArviZ or NumPyro for these would add a second to every command.
+    """
+    length = values.shape[1] // 2
+    halves = np.concatenate([values[:, :length], values[:, -length:]])
+    spectrum = np.fft.rfft(halves - halves.mean(axis=1, keepdims=True), 2 * length, axis=1)
+    lagged = np.fft.irfft(np.mean(np.abs(spectrum) ** 2, axis=0), axis=0)[:length] / length
+    within = np.maximum(lagged[0] * length / (length - 1), 1e-300)
+    total = np.maximum(lagged[0] + halves.mean(axis=1).var(axis=0, ddof=1), 1e-300)
+    rho = 1 - (within - lagged) / total
+    sums = np.minimum.accumulate(np.maximum(rho[: length - 1 : 2] + rho[1::2], 0))
+    return np.sqrt(total / within), len(halves) * length / np.maximum(2 * sums.sum(axis=0) - 1, 0.1)
+
+
+def mixing(draws: Draws, ranks: tuple[int, ...]) -> Mixing:
+    values, divergent = identified(draws, ranks), float(np.mean(draws.stats.get("diverging", 0.0)))
+    if values.size == 0 or values.shape[1] < 4:
+        return Mixing(1.0, np.inf, divergent)
+    r_hat, ess = r_hat_and_ess(values)
+    return Mixing(float(r_hat.max()), float(ess.min()), divergent)

@@ -5,7 +5,7 @@ The conditionals are the coordinate-ascent updates given draws instead of expect
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -35,9 +35,9 @@ _VALUES_A_BATCH = 2_000_000
 class State(NamedTuple):
     """Each view's W and Psi (a matrix, a column or one number), and alpha by view and column."""
 
-    weights: tuple[Array, ...]
-    noises: tuple[Array, ...]
-    alpha: Array | np.ndarray
+    weights: tuple[Any, ...]
+    noises: tuple[Any, ...]
+    alpha: Any
 
 
 def _precision(noise: Array) -> Array:

@@ -86,7 +86,7 @@ def p_values(
 def joint_tails(
     bases: np.ndarray, present: np.ndarray, rho: np.ndarray, source: np.ndarray
 ) -> np.ndarray:
-    """The inflation due to moments when both series are volatile, or 1 without a clear sign of it."""
+    """The inflation from times when both series are volatile; 1 without a clear sign of it."""
     n, cells = len(present), np.maximum(source * present.shape[1], 1)
     kappa = (
         n * np.sum(bases**2, axis=-1) @ np.sum(present**2, axis=1) - 2 * np.sum(rho**2, -1)

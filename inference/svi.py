@@ -114,9 +114,10 @@ def run(
         problem = pose(data, kind, model.hyper)
         if start is None:
             z = next(starts(data, n_components, 1, seed, whiten=kind == "full"))
-            guide = Guide(*_cold(problem, z), kind, weight)
+            views, latent = _cold(problem, z)
         else:
-            guide = Guide(start.views, cavi.latent(problem, start.views), kind, weight)
+            views, latent = start.views, cavi.latent(problem, start.views)
+        guide = Guide(views, latent, kind, weight)
         arguments = (x, data.widths, n_components, ys)
         params, trace = optimise(weighted, guide, arguments, steps, seed, rate, advance)
         state, value, better = _judge(problem, *guide.factors(lambda name, *_, **__: params[name]))

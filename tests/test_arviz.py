@@ -6,10 +6,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
+from arviz_stats.base import array_stats
 from cases import fit, low
 from scipy import stats
+from scipy.signal import lfilter
 
 import pcca
+from pcca.inference.diagnostics import r_hat_and_ess
 
 ALL = {"posterior", "sample_stats", "log_likelihood", "observed_data", "posterior_predictive"}
 
@@ -107,3 +110,12 @@ def test_compare():
     assert np.ptp(table.held_out) < 0.5
     assert result.fits["cavi"].n_rows == 96
     assert len(result.plot().axes) == 4
+
+
+def test_our_quick_diagnostics_are_arvizs():
+    noise = np.random.default_rng(0).standard_normal((4, 501, 2))
+    values = lfilter([1], [1, -0.8], noise, axis=1) + np.arange(4)[:, None, None] * [0, 0.5]
+    r_hat, ess = r_hat_and_ess(values)
+    axes = {"chain_axis": 0, "draw_axis": 1}
+    np.testing.assert_allclose(r_hat, array_stats.rhat(values, method="split", **axes))
+    np.testing.assert_allclose(ess, array_stats.ess(values, method="mean", **axes), rtol=0.1)

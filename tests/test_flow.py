@@ -94,7 +94,7 @@ def test_false_alarms_are_rare(kind):
 def test_drifting_series_are_handled_or_refused():
     a, b, _ = (table.cumsum() for table in chain().values())
     assert "unit root" in pcca.transfer_entropy(a, b).notes[0]
-    with pytest.raises(pcca.InputError, match="false flow.*unit root"):
+    with pytest.raises(pcca.InputError, match=r"false flow.*unit root"):
         classical(a, b)
     assert classical(a, b, trends="difference").bits == pytest.approx(
         classical(a.diff(), b.diff()).bits
@@ -146,7 +146,7 @@ def test_rows_are_put_in_time_order_and_constant_channels_set_aside():
 
 def test_bad_series():
     a, b, _ = chain(30).values()
-    with pytest.raises(pcca.InputError, match="too many lags.*at most 5 would do"):
+    with pytest.raises(pcca.InputError, match=r"too many lags.*at most 5 would do"):
         classical(a, b, lags=9)
     assert classical(a, b, lags=5).n_steps == 25
     with pytest.raises(pcca.InputError, match="several rows labelled"):

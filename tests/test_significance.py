@@ -7,7 +7,6 @@ import pytest
 from cases import fit, low
 from statsmodels.multivariate.manova import MANOVA
 
-import pcca
 from pcca.inference import classical, permutation
 from pcca.models.simulate import HIGH, LOW
 

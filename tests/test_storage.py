@@ -76,7 +76,7 @@ def test_damaged_and_newer_files(tmp_path):
     path.write_bytes(whole)
     with h5netcdf.File(path, "a") as file:
         file.attrs["format_version"] = 99
-    with pytest.raises(pcca.InputError, match="format 99.*upgrade"):
+    with pytest.raises(pcca.InputError, match=r"format 99.*upgrade"):
         pcca.load(path)
 
 

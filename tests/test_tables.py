@@ -114,7 +114,7 @@ def test_a_formula_matches_statsmodels_and_carries_over_to_new_rows(tmp_path):
     result.save(tmp_path / "fit.nc")
     one = pcca.load(tmp_path / "fit.nc").transform({"a": views["a"][7:8]}, x)
     pd.testing.assert_frame_equal(one, result.transform({"a": views["a"]}, x)[7:8])
-    with pytest.raises(pcca.InputError, match="never saw.*9"):
+    with pytest.raises(pcca.InputError, match=r"never saw.*9"):
         result.transform(views, x.assign(batch=9))
 
 

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from pcca.options import Options as Options
     from pcca.partial import Digest as Digest
     from pcca.partial import load_digest as load_digest
-    from pcca.streaming import digest as digest
     from pcca.priorcheck import prior_predictive as prior_predictive
     from pcca.result import Fit as Fit
     from pcca.storage import load as load
+    from pcca.streaming import digest as digest
 
 # Names load on first use, so that `pcca --help` does not wait for JAX.
 _HOMES = {

@@ -41,9 +41,11 @@ class Analysis:
         self.objective = self.outcome.objective - self._log_scale()
         self.converged = self.outcome.converged
         if not self.converged:
-            self._warn(f"it stopped after {len(self.objective):,} iterations; raise max_iterations")
+            self._warn(
+                f"it stopped after {len(self.objective):,} iterations; raise Options(max_iterations)"
+            )
         if self.job.method in ("gibbs", "nuts"):
-            self.converged = self._check(self.own, "raise draws, warmup or target_accept")
+            self.converged = self._check(self.own, "raise Options(draws, warmup, target_accept)")
 
     def _run(self) -> Outcome:
         job = self.job
@@ -79,7 +81,9 @@ class Analysis:
 
     @cached_property
     def tests(self) -> list[PairTest]:
-        job, permutations = self.job, self.job.options.permutations
+        # With many pairs, each is tested at a level that takes more permutations to reach.
+        job, pairs = self.job, len(canonical.pairs(len(self.job.data.ys)))
+        permutations = max(job.options.permutations, 60 * (pairs - 1))
         return Tester(
             job.data, self._layout, self._rows, self._test, permutations, job.seed
         ).pairs()
@@ -131,7 +135,7 @@ class Analysis:
             draws = methods.sample(self.job, self.outcome, True, thin)
             if self.job.options.draws or not self._faults(draws):
                 break
-        self._check(draws, "the intervals are rough; raise draws and warmup")
+        self._check(draws, "the intervals are rough; raise Options(draws) or --draws")
         return draws
 
     @cached_property
@@ -165,5 +169,5 @@ class Analysis:
         return not faults
 
     def _warn(self, reason: str) -> None:
-        self.notes.append(f"NOT CONVERGED: {reason} in pcca.Options.")
+        self.notes.append(f"NOT CONVERGED: {reason}.")
         warnings.warn(self.notes[-1], ConvergenceWarning, stacklevel=2)

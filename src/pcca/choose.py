@@ -33,7 +33,8 @@ def check_names(model: Any, method: str) -> None:
             else repr(model)
         )
         raise InputError(
-            f"method {method!r} cannot fit {what}; methods that work are {listed(methods_for(model))}"
+            f"method {method!r} cannot fit {what}; "
+            f"methods that work are {listed(methods_for(model))}"
         )
 
 
@@ -100,8 +101,8 @@ def _check_likelihood_is_bounded(data: Compressed, layout: Layout) -> None:
     if data.residual_df <= sum(data.widths):
         raise InputError(
             f"maximum likelihood needs more rows than columns: there are {sum(data.widths):,} "
-            f"columns and {data.residual_df:,} rows left after the covariates, so correlations of 1 "
-            "would appear by chance; use model='auto'"
+            f"columns and {data.residual_df:,} rows left after the covariates, so correlations of "
+            "1 would appear by chance; use model='auto'"
         )
     residuals = np.hstack(data.residuals())
     if len(principal(residuals / np.linalg.norm(residuals, axis=0))[1]) < residuals.shape[1]:

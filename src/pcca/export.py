@@ -61,7 +61,7 @@ def identified(layout: Layout, params: Params, shown: list[int]) -> tuple[dict, 
 
 
 def by_view(layout: Layout, rows: Rows, values: np.ndarray) -> dict[str, Any]:
-    """Standardised rows (..., row, all columns) as a variable for each view, in the user's units."""
+    """Standardised rows (..., row, all columns) as a variable for each view, in its own units."""
     parts = np.split(values[..., rows.order, :], np.cumsum([len(v.used) for v in layout.views]), -1)
     return {
         _name(view): (
@@ -110,8 +110,8 @@ def _row_groups(
         groups = [groups] if isinstance(groups, str) else list(groups)
         if unknown := [group for group in groups if group not in available]:
             raise InputError(
-                f"this fit cannot make {listed(unknown)}; the optional groups are {listed(GROUPS)}, "
-                "and they need a fit that holds all its rows"
+                f"this fit cannot make {listed(unknown)}; the optional groups are "
+                f"{listed(GROUPS)}, and they need a fit that holds all its rows"
             )
         return groups
     n_rows, width = rows.values.shape if rows else (0, 0)

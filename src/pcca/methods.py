@@ -138,7 +138,11 @@ def sample(job: Job, outcome: Outcome, calibrate: bool, thin: int = 1) -> Draws:
     )
     total = job.affordable_draws(outcome.n_components, 1000 if calibrate else 4000)
     draws = options.draws or max(4, total // chains)
-    warmup = (100 if calibrate else 200) * thin if options.warmup is None else options.warmup
+    warmup = (
+        max(100 if calibrate else 200, draws // 5) * thin
+        if options.warmup is None
+        else options.warmup
+    )
     with job.bar("Gibbs sampling", chains * (warmup + draws * thin)) as bar:
         params, alpha = gibbs.run(
             data,

@@ -55,10 +55,10 @@ class Digest:
             raise InputError(f"only some chunks have the columns {odd}; give every chunk the same")
         kinds = [{(name, level is None) for name, level in one.keys} for one in (self, other)]
         if self.n_rows and other.n_rows and kinds[0] != kinds[1]:
+            odd = listed(sorted({name for name, _ in kinds[0] ^ kinds[1]}))
             raise InputError(
-                f"the covariates {listed(sorted({name for name, _ in kinds[0] ^ kinds[1]}))} are numbers "
-                "in some chunks and text, or absent, in others; correct any stray word, or declare "
-                "them categorical"
+                f"the covariates {odd} are numbers in some chunks and text, or absent, in others; "
+                "correct any stray word, or declare them categorical"
             )
         keys = tuple(dict.fromkeys(self.keys + other.keys))
         a, b = self._arranged(keys, self.columns), other._arranged(keys, self.columns)
@@ -133,8 +133,8 @@ class Digest:
         if not rows:
             if len(self.rows.loose) or packed is None:
                 raise InputError(
-                    "this digest holds rows as they are, because they have gaps or are fewer than the "
-                    "columns; digest with missing='drop' or fewer columns, or pass rows=True to share them"
+                    "this digest holds rows as they are, because they have gaps or are fewer than "
+                    "the columns; use missing='drop' or fewer columns, or share them with rows=True"
                 )
             counts = np.round((packed.origin + packed.offset) * packed.n_rows)
             if rare := [
@@ -143,8 +143,8 @@ class Digest:
                 if v and c < _SMALLEST_SHARED_GROUP
             ]:
                 raise InputError(
-                    f"the categories {listed(rare)} have under {_SMALLEST_SHARED_GROUP} rows, whose values "
-                    "their means would give away; merge them, or pass rows=True to share them"
+                    f"the categories {listed(rare)} have under {_SMALLEST_SHARED_GROUP} rows, "
+                    "which their means would give away; merge them, or share them with rows=True"
                 )
             packed = core.about_mean(packed)
         content = vars(self) | {
@@ -187,9 +187,9 @@ def digest_chunk(
     keep, dropped = dataset.usable_rows(joined, joined.covariates, drop_incomplete, whole=False)
     frame = joined.covariates[keep]
     levels = encoder.learn(frame, None).levels if keep.any() else {}
-    keys = [
-        (name, level) for name in frame for level in [*levels.get(name, [])] or [None] if keep.any()
-    ]
+    keys: list[Key] = []
+    for name in frame if keep.any() else []:
+        keys += [(name, level) for level in levels[name]] if name in levels else [(name, None)]
     # A blank reference level, which no row has, leaves every real level its own column.
     every_level = encoder.plain(list(frame), {name: ["", *own] for name, own in levels.items()})
     x = np.zeros((len(keep), len(keys)))

@@ -202,7 +202,8 @@ def overlay(draws: Mapping[str, Any], reference: str) -> Figure:
     figure, axes = panels(2.7 * len(names) + 0.6, 2.9, 1, len(names))
     for ax, name in zip(axes, names, strict=True):
         columns = [values.sel(quantity=name).values.ravel() for values in draws.values()]
-        grid = np.linspace(*np.quantile(np.concatenate(columns), [0.0005, 0.9995]), 200)
+        low, high = np.quantile(np.concatenate(columns), [0.0005, 0.9995])
+        grid = np.linspace(low, high, 200)
         for label, values in zip(draws, columns, strict=True):
             style = {"color": "black", "linestyle": "--"} if label == reference else {}
             ax.plot(grid, gaussian_kde(values)(grid) if np.ptp(values) else 0 * grid, **style)

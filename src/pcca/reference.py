@@ -49,14 +49,14 @@ def numpyro_parts(results: Any, layout: Layout, rows: Rows | None) -> NumPyroPar
     fresh = isinstance(results, Analysis) and rows is not None and rows.whole
     if not (fresh and rows and results.outcome.state) or results.job.data.gaps:
         raise InputError(
-            "a guide needs a built-in Bayesian model, fitted in this session to complete data "
+            "a guide needs a built-in Bayesian model, freshly fitted to complete data "
             "that fit in memory; refit with method='cavi' and missing='drop'"
         )
     job, state = results.job, results.outcome.state
     x, ys = layout.standardise(rows.values)
     with jax.enable_x64(True):
         latent = cavi.latent(pose(job.data, job.kind, job.hyper), state.views)
-    guide = Guide(*jax.tree.map(np.array, (state.views, latent)), job.kind)
+    guide = Guide(jax.tree.map(np.array, state.views), jax.tree.map(np.array, latent), job.kind)
     arguments = (
         contrasts(x),
         job.data.widths,

@@ -1,6 +1,6 @@
 """A p-value for each component of each pair of views, by the test that suits the data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -114,7 +114,9 @@ class Tester(NamedTuple):
         plenty = df >= _ROWS_A_COLUMN * (rank_a + rank_b)
         return plenty and self.test == "auto" and self.blocks is None
 
-    def _classical(self, cross: np.ndarray, variates: list[Callable], df: int, n: int) -> PairTest:
+    def _classical(
+        self, cross: np.ndarray, variates: Sequence[Callable], df: int, n: int
+    ) -> PairTest:
         """`variates` turn each view's canonical directions into rows, where there are rows."""
         left, rho, right = np.linalg.svd(cross)
         tests = classical.sequential(np.minimum(rho, 1), len(left), len(right), df)
@@ -154,5 +156,7 @@ class Tester(NamedTuple):
         if min(a.size, b.size) == 0:
             return PairTest("none: too few rows have both views", len(x), np.ones(1))
         if self._is_classical(a.shape[1], b.shape[1], df):
-            return self._classical(a.T @ b, [a.__matmul__, b.__matmul__], df, len(x))
+            return self._classical(
+                a.T @ b, [partial(np.matmul, a), partial(np.matmul, b)], df, len(x)
+            )
         return self._permute(x[:, 1:], views, None if self.blocks is None else self.blocks[rows])

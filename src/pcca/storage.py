@@ -98,7 +98,7 @@ def restored_rows(fields: dict[str, Any] | None) -> Rows | None:
 
 
 def _block(fields: dict[str, Any]) -> Block:
-    return Block(**fields | {"columns": tuple(fields["columns"])})
+    return Block(**fields)._replace(columns=tuple(fields["columns"]))
 
 
 def _params(views: list[dict[str, Any]]) -> Params:
@@ -106,4 +106,4 @@ def _params(views: list[dict[str, Any]]) -> Params:
 
 
 def _draws(fields: dict[str, Any]) -> Draws:
-    return Draws(**fields | {"params": _params(fields["params"])})
+    return Draws(**fields)._replace(params=_params(fields["params"]))

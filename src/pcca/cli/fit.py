@@ -1,11 +1,12 @@
 """`pcca fit`."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 from pcca.cli.inputs import fit_arguments
 from pcca.cli.outputs import check_free, staged, write_csv
 from pcca.fitting import fit
-from pcca.options import PAPER
+from pcca.options import PAPER, Options
 
 _TABLES = ["correlations", "coefficients", "loadings", "weights", "tests"]
 _OTHERS = ["variance_explained.csv", "scores.csv", "summary.txt", "fit.nc", "report.html"]
@@ -15,7 +16,9 @@ def run(args: Namespace) -> None:
     check_free(args, [f"{name}.csv" for name in _TABLES] + _OTHERS)
     arguments, notes = fit_arguments(args)
     arguments |= {"method": args.method, "test": args.test, "level": args.level}
-    result = fit(**arguments | (dict(PAPER) if args.paper else {}))
+    arguments.update(PAPER if args.paper else {"options": Options()})
+    arguments["options"] = replace(arguments["options"], draws=args.draws)
+    result = fit(**arguments)
     text = "\n".join([result.summary(), *notes])
     print(text)
     if args.out is None:

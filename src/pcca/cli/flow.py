@@ -42,7 +42,7 @@ def run(args: Namespace) -> None:
     )
     links = network[network.q_value <= args.fdr].sort_values("bits", ascending=False)
     print(
-        f"{len(links):,} of {len(network):,} directed links pass a false discovery rate of {args.fdr:g}.\n"
+        f"{len(links):,} of {len(network):,} links pass a false discovery rate of {args.fdr:g}.\n"
     )
     shown = links if len(links) else network.sort_values("p_value")
     print(shown.head(_LINKS_SHOWN).to_string(index=False, float_format="{:.3g}".format))

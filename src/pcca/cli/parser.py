@@ -83,6 +83,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--blocks", metavar="COL", help="permute rows only within this column's groups")
     add("--level", type=float, default=0.9, help="of the intervals (default: 0.9)")
     add("--stream", action="store_true", help="read one file in pieces (default: if it is large)")
+    add("--draws", type=int, metavar="N", help="for each chain, if the summary asks for more")
     add("--paper", action="store_true", help="use the settings of Mukuta and Harada (2014)")
 
     compare = command("compare", "fit by several methods, and compare their answers and costs")

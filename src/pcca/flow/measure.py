@@ -60,8 +60,8 @@ class Setup(NamedTuple):
             most = self.most_lags(source, max(self.source_lags, self.target_lags))
             remedy = f"at most {most} would do" if most else "not even 1 would do"
             raise InputError(
-                f"too many lags for the flow from {source.name!r} to {self.target.name!r}, which has "
-                f"{len(self.rows(source))} complete steps; {remedy}"
+                f"too many lags for the flow from {source.name!r} to {self.target.name!r}, which "
+                f"has {len(self.rows(source))} complete steps; {remedy}"
                 + ("" if self.careful else ", or use model='auto', which needs fewer steps")
             )
 
@@ -144,7 +144,7 @@ def measure(setup: Setup, sources: list[Series], rows: np.ndarray) -> Flows:
     sd = np.sqrt(sd**2 + granger.null_moments(ranks, bearable, target.df)[1] - variance)
     estimate = granger.statistic(rho)
     if setup.careful:
-        # Later lags that add only noise get little weight (Akaike's), and so cannot blur the answer.
+        # Later lags that add only noise get little weight (Akaike's), and cannot blur the answer.
         parts, scores = [], []
         for lag in lags:
             _, own, used = (

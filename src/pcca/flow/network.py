@@ -48,7 +48,8 @@ def flow_network(
         raise InputError("groups must be a dict of name to series, with two entries or more")
     clock = timeline.build(groups, covariates)
     series = [Series(clock, name, trends == "difference", seed) for name in clock.values]
-    notes, found = [*clock.notes, *request.screen(series)], {}
+    notes = [*clock.notes, *request.screen(series)]
+    found: dict[tuple[str, str], list[float]] = {}
 
     total = len(series) * (len(series) - 1)
     with tqdm(desc="Pairs", total=total, delay=3, leave=False, disable=not progress) as bar:

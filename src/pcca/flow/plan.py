@@ -52,8 +52,8 @@ class Request(NamedTuple):
         text = "; ".join(found[:4]) + (f"; and {len(found) - 4:,} more" if len(found) > 4 else "")
         if found and self.model != "auto":
             raise InputError(
-                f"model {self.model!r} would see false flow, as there is {text}. Use model='auto' or "
-                "trends='difference', or trends='ignore' if the series are known to be stationary"
+                f"model {self.model!r} would see false flow, as there is {text}. Use "
+                "model='auto' or trends='difference', or trends='ignore' if they are stationary"
             )
         return [f"Allowed for {text}."] if found else []
 

@@ -20,13 +20,13 @@ class Series:
         raw = timeline.values[name]
         self.raw = np.diff(raw, axis=0, prepend=np.nan) if difference else raw
         self.name, self.channels, self.seed = name, timeline.channels[name], seed
-        self.timeline, self.complete = timeline, ~np.isnan(self.raw).any(axis=1)
+        self.timeline, self.complete = timeline, np.asarray(~np.isnan(self.raw).any(axis=1))
         if autoregression.with_history(self.complete, range(2)).sum() < _LEAST_STEPS:
             gaps = np.isnan(raw).sum(axis=0) - np.isnan(raw).all(axis=1).sum()
             worst = [self.channels[j] for j in np.argsort(-gaps) if gaps[j]]
             raise InputError(
-                f"{name!r} has under {_LEAST_STEPS} consecutive pairs of complete steps, too few for "
-                "any number of lags; pass a longer series"
+                f"{name!r} has under {_LEAST_STEPS} consecutive pairs of complete steps, too "
+                "few for any number of lags; pass a longer series"
                 + (
                     f", or leave out the channels with most gaps: {listed(worst, 3)}"
                     if worst

@@ -13,7 +13,6 @@ from common import real_data, run_named, seeds, show
 import pcca
 from pcca import count, dataset
 from pcca.fitting import plan
-from pcca.inference.permutation import theil
 from pcca.models.simulate import HIGH, LOW, Case, model_selection
 from pcca.significance import Tester
 
@@ -140,22 +139,16 @@ def permuted_real_data():
     ]
     for name, kept, shuffled in pairs:
         views, covariates = real_data(folder, name)
-        y, found = views[shuffled].dropna(), {"rows of residuals": [], "Theil residuals": []}
+        y = views[shuffled].dropna()
         a, covariates = views[kept].loc[y.index], covariates.loc[y.index]
         design = pd.get_dummies(covariates).to_numpy(float)
         residual = y.to_numpy() - design @ np.linalg.lstsq(design, y)[0]
-        (basis,), _ = theil(design, [np.eye(len(y))])
-        for seed in seeds(name, shuffled, runs=400):
-            rng = np.random.default_rng(seed)
-            moved = rng.permutation(residual), basis.T @ rng.permutation(basis @ residual)
-            for results, new in zip(found.values(), moved, strict=True):
-                results.append(finds_something([a, y - residual + new], covariates))
-        rows.append(
-            {"data": name, "permuted": shuffled} | {k: np.mean(v) for k, v in found.items()}
+        moved = (
+            np.random.default_rng(s).permutation(residual) for s in seeds(name, shuffled, runs=400)
         )
-    show(
-        "Real data with one view's residuals permuted: share of 400 runs that found something", rows
-    )
+        found = [finds_something([a, y - residual + new], covariates) for new in moved]
+        rows.append({"data": name, "permuted": shuffled, "found something": np.mean(found)})
+    show("Real data with one view's residuals permuted, 400 runs", rows)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from pcca.inference.compress import Compressed, principal
 from pcca.inference.factors import Gamma, Latent, Loadings, NoiseKind, Statistics, View, invert
 from pcca.inference.iterate import Ascent, Stopping, ascend, best, collect
 from pcca.inference.params import Params, ViewParams
-from pcca.inference.problem import Problem, pose
+from pcca.inference.problem import Problem, padded, pose
 from pcca.inference.start import starts
 from pcca.models.priors import Hyper
 
@@ -187,6 +187,7 @@ def run(
     with jax.enable_x64(True):
         problem = pose(narrow, kind, hyper, data.widths)
         for z in guesses:
+            z = padded(z, data)
             ascents.append(
                 collect(_climb(problem, z, stop, settings.scheme, settings.max_iterations))
             )

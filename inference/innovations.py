@@ -9,6 +9,7 @@ import numpy as np
 
 from pcca.inference.compress import Compressed, Gaps
 from pcca.inference.factors import NoiseKind
+from pcca.inference.problem import padded
 from pcca.models.priors import Hyper
 
 _SHEARS = 4
@@ -55,7 +56,7 @@ def _row_innovations(rng: np.random.Generator, sweeps: int, data: Compressed, k:
     for pattern, df, size in _left_out(data.gaps, k):
         blocks.append(np.zeros((sweeps, size, unknown.shape[1])))
         blocks[-1][..., unknown[pattern]] = bartlett(rng, sweeps, df, size)
-    return np.concatenate(blocks, axis=1)
+    return padded(np.concatenate(blocks, axis=1), data, axis=1)
 
 
 def _left_out(holes: Gaps, k: int) -> list[tuple[int, int, int]]:

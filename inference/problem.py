@@ -50,14 +50,29 @@ def pose(
     `widths` are the views' true ones, if their columns were compressed.
     """
     squares = tuple(_squares(y, kind) for y in data.ys)
-    leaves = (data.x, data.ys, squares, data.n, widths or data.widths, hyper)
+    x, ys = padded(data.x, data), tuple(padded(y, data) for y in data.ys)
+    leaves = (x, ys, squares, data.n, widths or data.widths, hyper)
     gaps = None
     if data.gaps is not None:
-        holes = tuple(_listed(m) if kind == "full" else m.astype(float) for m in data.gaps.missing)
-        gaps = (holes, data.gaps.pattern, data.gaps.counts.astype(float))
+        missing = [padded(mask, data) for mask in data.gaps.missing]
+        holes = tuple(_listed(m) if kind == "full" else m.astype(float) for m in missing)
+        gaps = (
+            holes,
+            padded(data.gaps.pattern, data),
+            padded(data.gaps.counts, data).astype(float),
+        )
     leaves, gaps = jax.device_put((jax.tree.map(np.float64, leaves), gaps))
     x, ys, yy, n, sizes, hyper = leaves
     return Problem(x, ys, yy, n, sizes, hyper, gaps and Patterns(*gaps), kind)
+
+
+def padded(rows: np.ndarray, data: Compressed, axis: int = 0) -> np.ndarray:
+    """With gaps, the numbers of rows and patterns differ in every data set. Zeros change
+    nothing, and round both up to a few sizes, so that compiled code is reused."""
+    size = rows.shape[axis]
+    step = 1 if data.gaps is None else 2 ** max(size.bit_length() - (2 if size < 128 else 4), 0)
+    widths = [(0, -size % step * (a == axis)) for a in range(rows.ndim)]
+    return np.pad(rows, widths) if size % step else rows
 
 
 def _listed(missing: np.ndarray) -> np.ndarray:

@@ -105,7 +105,7 @@ def test_the_papers_settings(model):
 
 
 def test_stopping_early_is_reported():
-    with pytest.warns(pcca.ConvergenceWarning, match="stopped after 2 iterations"):
+    with pytest.warns(pcca.ConvergenceWarning, match="stopped after 2 steps"):
         result = fit(*low(), method="em", options=pcca.Options(max_iterations=2))
     assert not result.converged
     assert "NOT CONVERGED" in " ".join(result.notes)

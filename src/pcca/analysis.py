@@ -45,7 +45,7 @@ class Analysis:
                 f"it stopped after {len(self.objective):,} iterations; raise Options(max_iterations)"
             )
         if self.job.method in ("gibbs", "nuts"):
-            self.converged = self._check(self.own, "raise Options(draws, warmup, target_accept)")
+            self.converged = self._check(self.own, "raise Options(draws, target_accept)")
 
     def _run(self) -> Outcome:
         job = self.job

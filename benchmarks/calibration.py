@@ -58,7 +58,8 @@ def coverage():
 
 
 def coverage_with_gaps():
-    rows = [coverage_row(name, n, 100, 0.2) for name in CASES for n in (100, 400)]
+    sizes = [("low", 100, 100), ("low", 400, 30), ("high", 100, 25), ("high", 400, 12)]
+    rows = [coverage_row(*size, 0.2) for size in sizes]
     show("90% intervals, a fifth of the cells missing", rows)
 
 

@@ -42,8 +42,9 @@ def sparse_errors(seed):
 def outlier_errors(seed):
     """Root mean squared error of the two true correlations, when 5% of rows are gross outliers."""
     simulation, rng = model_selection(LOW, 300, seed), np.random.default_rng(seed)
-    for view in simulation.views:
-        view[:15] += 15 * rng.standard_normal((15, view.shape[1]))
+    # Each outlier is in one view. In both, their chance correlation can mimic the true one.
+    for view, rows in zip(simulation.views, (slice(8), slice(8, 15)), strict=True):
+        view[rows] += 15 * rng.standard_normal(view[rows].shape)
     errors, robust = {}, replace(BPCCA, likelihood=student_t)
     for name, model in [("Gaussian", "bpcca"), ("Student-t", robust)]:
         fit = _fit(simulation.views, simulation.covariates, model, 2)

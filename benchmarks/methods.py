@@ -19,7 +19,11 @@ def low():
 
 
 def high():
-    _compare("High-dimensional case", HIGH, "gspcca", ["cavi", "gibbs", "nuts"])
+    methods = {name: {"method": name} for name in ("cavi", "gibbs", "nuts")}
+    methods["nuts"]["options"] = pcca.Options(
+        chains=2, warmup=150, draws=200
+    )  # the default is long
+    _compare("High-dimensional case", HIGH, "gspcca", methods)
 
 
 if __name__ == "__main__":

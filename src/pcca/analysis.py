@@ -42,7 +42,7 @@ class Analysis:
         self.converged = self.outcome.converged
         if not self.converged:
             self._warn(
-                f"it stopped after {len(self.objective):,} iterations; raise Options(max_iterations)"
+                f"it stopped after {len(self.objective):,} steps; raise Options(max_iterations)"
             )
         if self.job.method in ("gibbs", "nuts"):
             self.converged = self._check(self.own, "raise Options(draws, target_accept)")

@@ -12,9 +12,9 @@ _LOG_2PI = 1.8378770664093453
 
 def residual_scatter(problem: Problem, stats: Statistics, m: int, view: View) -> Array:
     """E_m = <(Y_m - U W_m')'(Y_m - U W_m')>."""
-    w = view.loadings
-    fixed = updates.scatter(stats.uu, stats.yu[m], stats.yy[m], w.mean, problem.kind)
-    return fixed + w.excess(stats.uu, problem.widths[m], problem.kind)
+    w, uu = view.loadings, stats.uu_of(m)
+    fixed = updates.scatter(uu, stats.yu[m], stats.yy[m], w.mean, problem.kind)
+    return fixed + w.excess(uu, problem.widths[m], problem.kind)
 
 
 def bound(problem: Problem, views: tuple[View, ...], stats: Statistics) -> Array:
@@ -26,7 +26,7 @@ def bound(problem: Problem, views: tuple[View, ...], stats: Statistics) -> Array
         w, alpha, noise = view
         width, hyper = problem.widths[m], problem.hyper[m]
 
-        total += n / 2 * over_rows(noise.log_precision() - _LOG_2PI, width).sum()
+        total += problem.view_rows(m) / 2 * over_rows(noise.log_precision() - _LOG_2PI, width).sum()
         total -= jnp.sum(noise.precision() * residual_scatter(problem, stats, m, view)) / 2
 
         total += width / 2 * jnp.sum(alpha.log_precision() - _LOG_2PI)

@@ -63,24 +63,28 @@ class State(NamedTuple):
 
 def init(problem: Problem, z: Array) -> State:
     """From a guess at Z: broad priors on W, and noise at a tenth of each view's variance."""
-    stats = updates.statistics(problem, z, 1e-3 * jnp.eye(z.shape[1]))
+    covariance = 1e-3 * jnp.eye(z.shape[1])
+    stats = updates.statistics(problem, z, covariance)
+    if problem.gaps is not None:
+        each = jnp.tile(covariance, (len(problem.gaps.counts), 1, 1))
+        stats = stats._replace(by_view=gaps.second_moments(problem, z, each)[1:])
     views = []
     for m, (yu, yy) in enumerate(zip(stats.yu, stats.yy, strict=True)):
-        n, width, columns = problem.n, problem.widths[m], len(stats.uu)
+        n, width, uu = problem.view_rows(m), problem.widths[m], stats.uu_of(m)
         variance = (jnp.trace(yy) if problem.kind == "full" else yy.sum()) / (n * width)
         noise = updates.noise(problem.hyper[m], n, width, yy / 10, problem.kind)
-        mean = yu @ invert(stats.uu + 1e-6 * jnp.diag(jnp.diag(stats.uu)))
-        loadings = Loadings(mean, jnp.eye(columns), jnp.ones((len(yy), columns)))
-        ard = Gamma(jnp.ones(()), jnp.full(columns, variance))
+        mean = yu @ invert(uu + 1e-6 * jnp.diag(jnp.diag(stats.uu)))
+        loadings = Loadings(mean, jnp.eye(len(uu)), jnp.ones((len(yy), len(uu))))
+        ard = Gamma(jnp.ones(()), jnp.full(len(uu), variance))
         views.append(View(loadings, ard, noise))
     return State(tuple(views), stats)
 
 
-def expectations(problem: Problem, views: tuple[View, ...]) -> tuple[list, list, Array]:
-    """Each view's <W> and <Psi^-1>, and G = sum_m <W' Psi^-1 W>."""
+def expectations(problem: Problem, views: tuple[View, ...]) -> tuple[list, list, list]:
+    """Each view's <W> and <Psi^-1>, and <W' Psi^-1 W>."""
     precisions = [view.noise.precision() for view in views]
     grams = [v.loadings.gram(problem.widths[m], precisions[m]) for m, v in enumerate(views)]
-    return [view.loadings.mean for view in views], precisions, sum(grams[1:], grams[0])
+    return [view.loadings.mean for view in views], precisions, grams
 
 
 def latent(problem: Problem, views: tuple[View, ...]) -> Latent:
@@ -97,13 +101,14 @@ def update_latent(problem: Problem, state: State) -> State:
 
 
 def update_loadings(problem: Problem, state: State, by_row: bool = False) -> State:
-    def update(view: View, yu: Array) -> View:
-        given = (state.stats.uu, yu, view.ard.precision(), view.noise.precision())
+    def update(m: int, view: View) -> View:
+        stats = state.stats
+        given = (stats.uu_of(m), stats.yu[m], view.ard.precision(), view.noise.precision())
         if by_row and problem.kind == "full":
             return view._replace(loadings=updates.loadings_by_row(*given, view.loadings.mean))
         return view._replace(loadings=updates.loadings(*given))
 
-    return state._replace(views=tuple(map(update, state.views, state.stats.yu)))
+    return state._replace(views=tuple(update(m, view) for m, view in enumerate(state.views)))
 
 
 def update_ard(problem: Problem, state: State) -> State:
@@ -116,8 +121,8 @@ def update_ard(problem: Problem, state: State) -> State:
 def update_noise(problem: Problem, state: State) -> State:
     def update(m: int, view: View) -> View:
         residual = residual_scatter(problem, state.stats, m, view)
-        hyper, width = problem.hyper[m], problem.widths[m]
-        return view._replace(noise=updates.noise(hyper, problem.n, width, residual, problem.kind))
+        hyper, n, width = problem.hyper[m], problem.view_rows(m), problem.widths[m]
+        return view._replace(noise=updates.noise(hyper, n, width, residual, problem.kind))
 
     return state._replace(views=tuple(update(m, view) for m, view in enumerate(state.views)))
 

@@ -34,6 +34,10 @@ class Gaps(NamedTuple):
     pattern: np.ndarray
     counts: np.ndarray
 
+    def present(self) -> tuple[np.ndarray, ...]:
+        """For each view, which patterns have some of it."""
+        return tuple(~missing.all(axis=1) for missing in self.missing)
+
 
 class Regression(NamedTuple):
     """A view on the covariates: coefficients (d, p), residual rows, and each column's df."""
@@ -63,6 +67,13 @@ class Compressed(NamedTuple):
     @property
     def widths(self) -> tuple[int, ...]:
         return tuple(y.shape[1] for y in self.ys)
+
+    @property
+    def view_rows(self) -> tuple[int, ...]:
+        """How many of the `n` rows have each view."""
+        if self.gaps is None:
+            return (self.n,) * len(self.ys)
+        return tuple(int(self.gaps.counts @ present) for present in self.gaps.present())
 
     @property
     def residual_df(self) -> int:

@@ -166,9 +166,16 @@ class Latent(NamedTuple):
 
 
 class Statistics(NamedTuple):
-    """All that the other factors need of q(Z): <U'U>, <Y_m'U>, <Y_m'Y_m> and its entropy."""
+    """All that the other factors need of q(Z): <U'U>, <Y_m'U>, <Y_m'Y_m> and its entropy.
+
+    With gaps, `by_view` holds <U'U> over the rows that have each view.
+    """
 
     uu: Array
     yu: tuple[Array, ...]
     yy: tuple[Array, ...]
     entropy: Array
+    by_view: tuple[Array, ...] = ()
+
+    def uu_of(self, m: int) -> Array:
+        return self.by_view[m] if self.by_view else self.uu

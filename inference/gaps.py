@@ -3,6 +3,9 @@
 The other updates need only the moments of the completed rows, so they do not change. With L the
 noise precision and A the inverse of its missing block (zero elsewhere), the observed cells have
 precision L - L A L, and the missing ones are N(y - A L (y - W u), A).
+
+A view that a row lacks altogether is left out of that row. Filling it in would slow the sampler,
+and would make mean-field shrink the view's loadings.
 """
 
 from collections.abc import Sequence
@@ -100,40 +103,49 @@ class _Rows(NamedTuple):
 
 
 def _condition(
-    problem: Problem, means: Sequence[Array], precisions: Sequence[Array], gram: Array
+    problem: Problem, means: Sequence[Array], precisions: Sequence[Array], grams: Sequence[Array]
 ) -> _Rows:
-    assert problem.gaps is not None
-    p, views = problem.x.shape[1], []
-    precision, linear = (jnp.eye(len(gram) - p) + gram[p:, p:])[None], -problem.x @ gram[:p, p:]
-    for holes, y, w, lam in zip(problem.gaps.holes, problem.ys, means, precisions, strict=True):
-        view = (_Correlated if problem.kind == "full" else _Independent)(
-            holes, problem.gaps, w[:, p:], lam
-        )
-        precision -= view.lost
+    gaps, p, views = problem.gaps, problem.x.shape[1], []
+    assert gaps is not None
+    precision, linear = jnp.eye(len(grams[0]) - p)[None], jnp.zeros((1, 1))
+    for m, (y, w, lam, gram) in enumerate(zip(problem.ys, means, precisions, grams, strict=True)):
+        cells = _Correlated if problem.kind == "full" else _Independent
+        view, present = cells(gaps.holes[m], gaps, w[:, p:], lam), gaps.present[m]
+        precision += present[:, None, None] * gram[None, p:, p:] - view.lost
         linear += _filled(view, y, problem.x @ w[:, :p].T, lam) @ times(lam, w[:, p:])
+        linear -= present[gaps.pattern, None] * problem.x @ gram[:p, p:]
         views.append(view)
     root, logdet = inverse_root(precision)
-    return _Rows(_by_pattern(root @ root.mT, problem.gaps, linear), root, logdet, views)
+    return _Rows(_by_pattern(root @ root.mT, gaps, linear), root, logdet, views)
 
 
 def _filled(view: _Independent | _Correlated, y: Array, fitted: Array, precision: Array) -> Array:
     return y - view.solve(times(precision, (y - fitted).T).T)
 
 
+def second_moments(problem: Problem, z: Array, covariance: Array) -> tuple[Array, ...]:
+    """<U'U> over all rows, then over those with each view, given a covariance for each pattern."""
+    gaps, p, u = problem.gaps, problem.x.shape[1], jnp.concatenate([problem.x, z], axis=1)
+    assert gaps is not None
+
+    def over(patterns: Array) -> Array:
+        spread = jnp.tensordot(gaps.counts * patterns, covariance, 1)
+        return ((patterns[gaps.pattern, None] * u).T @ u).at[p:, p:].add(spread)
+
+    return tuple(map(over, (jnp.ones(len(gaps.counts)), *gaps.present)))
+
+
 def expect(
-    problem: Problem, means: Sequence[Array], precisions: Sequence[Array], gram: Array
+    problem: Problem, means: Sequence[Array], precisions: Sequence[Array], grams: Sequence[Array]
 ) -> Statistics:
     """The statistics under the best q(z, missing cells); arguments as for `updates.latent`."""
     assert problem.gaps is not None
-    rows, p, counts = (
-        _condition(problem, means, precisions, gram),
-        problem.x.shape[1],
-        problem.gaps.counts,
-    )
+    p, counts = problem.x.shape[1], problem.gaps.counts
+    rows = _condition(problem, means, precisions, grams)
     covariance = rows.root @ rows.root.mT
     u = jnp.concatenate([problem.x, rows.mean], axis=1)
-    uu = (u.T @ u).at[p:, p:].add(jnp.tensordot(counts, covariance, 1))
-    entropy = counts @ (rows.logdet + (len(gram) - p) * _LOG_2PI_E / 2)
+    uu, *by_view = second_moments(problem, rows.mean, covariance)
+    entropy = counts @ (rows.logdet + (len(uu) - p) * _LOG_2PI_E / 2)
     yus, yys = [], []
     for view, y, w, lam in zip(rows.views, problem.ys, means, precisions, strict=True):
         filled = _filled(view, y, u @ w.T, lam).T
@@ -141,19 +153,19 @@ def expect(
         yus.append((filled @ u).at[:, p:].add(yz))
         yys.append(outer(filled, filled, problem.kind) + yy)
         entropy += counts @ view.entropy
-    return Statistics(uu, tuple(yus), tuple(yys), entropy)
+    return Statistics(uu, tuple(yus), tuple(yys), entropy, tuple(by_view))
 
 
 def draw(
     problem: Problem,
     weights: Sequence[Array],
     precisions: Sequence[Array],
-    gram: Array,
+    grams: Sequence[Array],
     normal: Array,
 ) -> Statistics:
     """The statistics of one draw, from standard normals for each row's z and cells."""
     assert problem.gaps is not None
-    rows = _condition(problem, weights, precisions, gram)
+    rows = _condition(problem, weights, precisions, grams)
     start = rows.mean.shape[1]
     z = rows.mean + _by_pattern(rows.root, problem.gaps, normal[:, :start])
     u = jnp.concatenate([problem.x, z], axis=1)
@@ -163,4 +175,5 @@ def draw(
         completed.append((_filled(view, y, u @ w.T, lam) + error).T)
         start += len(w)
     squares = tuple(outer(y, y, problem.kind) for y in completed)
-    return Statistics(u.T @ u, tuple(y @ u for y in completed), squares, jnp.zeros(()))
+    uu, *by_view = second_moments(problem, z, jnp.zeros_like(rows.root))
+    return Statistics(uu, tuple(y @ u for y in completed), squares, jnp.zeros(()), tuple(by_view))

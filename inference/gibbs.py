@@ -78,7 +78,7 @@ def _move(problem: Problem, frame: reparam.Frame, alpha: Array, new: Innovations
 
 def _draw_rows(problem: Problem, state: State, precisions: list, normal: Array) -> Statistics:
     grams = [w.T @ times(lam, w) for w, lam in zip(state.weights, precisions, strict=True)]
-    given = (state.weights, precisions, sum(grams[1:], grams[0]))
+    given = (state.weights, precisions, grams)
     if problem.gaps is not None:
         return gaps.draw(problem, *given, normal)
     q = updates.latent(*given, problem.x.shape[1])
@@ -102,11 +102,10 @@ def sweep(problem: Problem, fixed: Array, state: State, new: Innovations) -> Sta
     for m, (hyper, width) in enumerate(zip(problem.hyper, problem.widths, strict=True)):
         alpha = new.ard[m] / updates.ard(hyper, width, frame.ww[m]).rate
         alpha = jnp.where(fixed[m] > 0, fixed[m], alpha)
-        w = _draw_weights(
-            updates.loadings(stats.uu, stats.yu[m], alpha, precisions[m]), alpha, new.weights[m]
-        )
-        residual = updates.scatter(stats.uu, stats.yu[m], stats.yy[m], w, problem.kind)
-        conditional = updates.noise(hyper, problem.n, width, residual, problem.kind)
+        uu, yu = stats.uu_of(m), stats.yu[m]
+        w = _draw_weights(updates.loadings(uu, yu, alpha, precisions[m]), alpha, new.weights[m])
+        residual = updates.scatter(uu, yu, stats.yy[m], w, problem.kind)
+        conditional = updates.noise(hyper, problem.view_rows(m), width, residual, problem.kind)
         weights.append(w)
         noises.append(_draw_noise(conditional, new.noises[m]))
         alphas.append(alpha)

@@ -94,12 +94,12 @@ def innovations(
         # A tiny shape can underflow to zero, and the state divides by these.
         return np.maximum(rng.standard_gamma(shape, (sweeps, *size)), 1e-300)
 
-    def noise(h: Hyper, d: int) -> np.ndarray:
+    def noise(h: Hyper, d: int, n: int) -> np.ndarray:
         if kind == "full":
-            return bartlett(rng, sweeps, d + h.wishart_df + data.n, d)
+            return bartlett(rng, sweeps, d + h.wishart_df + n, d)
         if kind == "diagonal":
-            return gamma(h.noise_shape + data.n / 2, d, 1)
-        return gamma(h.noise_shape + data.n * d / 2, 1, 1)
+            return gamma(h.noise_shape + n / 2, d, 1)
+        return gamma(h.noise_shape + n * d / 2, 1, 1)
 
     return Innovations(
         latent=_row_innovations(rng, sweeps, data, k),
@@ -109,5 +109,5 @@ def innovations(
         scale=gamma(data.n / 2 + sum(h.ard_shape for h in hyper), k),
         weights=tuple(normal(d, p + k) for d in data.widths),
         ard=np.stack([gamma(h.ard_shape + d / 2, p + k) for h, d in views], axis=1),
-        noises=tuple(noise(h, d) for h, d in views),
+        noises=tuple(map(noise, hyper, data.widths, data.view_rows)),
     )

@@ -67,7 +67,7 @@ def step(problem: Problem, state: Estimate) -> tuple[Estimate, Array]:
     """One iteration of EM, and the log-likelihood after it."""
     precisions = [invert(noise) for noise in state.noises]
     grams = [w.T @ lam @ w for w, lam in zip(state.weights, precisions, strict=True)]
-    q = updates.latent(state.weights, precisions, sum(grams[1:], grams[0]), problem.x.shape[1])
+    q = updates.latent(state.weights, precisions, grams, problem.x.shape[1])
     state = maximise(problem, q.mean(problem.x, problem.ys), q.covariance)
     return state, log_likelihood(problem.x, *state, problem.ys, problem.n)
 

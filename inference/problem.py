@@ -16,10 +16,11 @@ class Patterns(NamedTuple):
     """`compress.Gaps` on the device.
 
     With full noise, `holes` lists each pattern's missing columns, padded with the view's width.
-    Otherwise it is the mask, as ones and zeros.
+    Otherwise it is the mask, as ones and zeros. A view that is not `present` has no holes.
     """
 
     holes: tuple[Array, ...]
+    present: tuple[Array, ...]
     pattern: Array
     counts: Array
 
@@ -38,6 +39,9 @@ class Problem:
     gaps: Patterns | None
     kind: NoiseKind = field(metadata={"static": True})
 
+    def view_rows(self, m: int) -> Array:
+        return self.n if self.gaps is None else self.gaps.counts @ self.gaps.present[m]
+
 
 def pose(
     data: Compressed,
@@ -54,10 +58,13 @@ def pose(
     leaves = (x, ys, squares, data.n, widths or data.widths, hyper)
     gaps = None
     if data.gaps is not None:
-        missing = [padded(mask, data) for mask in data.gaps.missing]
+        present = data.gaps.present()
+        masks = zip(data.gaps.missing, present, strict=True)
+        missing = [padded(mask & own[:, None], data) for mask, own in masks]
         holes = tuple(_listed(m) if kind == "full" else m.astype(float) for m in missing)
         gaps = (
             holes,
+            tuple(padded(own, data).astype(float) for own in present),
             padded(data.gaps.pattern, data),
             padded(data.gaps.counts, data).astype(float),
         )

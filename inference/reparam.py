@@ -34,7 +34,8 @@ class Frame(NamedTuple):
     def carry(self, stats: Statistics, n: Array) -> Statistics:
         """The statistics of the moved Z."""
         yu = tuple(yu @ self.inverse.T for yu in stats.yu)
-        return Statistics(self.uu, yu, stats.yy, stats.entropy - n * self.logdet)
+        by_view = tuple(self.inverse @ uu @ self.inverse.T for uu in stats.by_view)
+        return Statistics(self.uu, yu, stats.yy, stats.entropy - n * self.logdet, by_view)
 
 
 def identity(uu: Array, ww: Sequence[Array]) -> Frame:

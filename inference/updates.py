@@ -24,11 +24,14 @@ from pcca.inference.problem import Problem
 from pcca.models.priors import Hyper
 
 
-def latent(means: Sequence[Array], precisions: Sequence[Array], gram: Array, p: int) -> Latent:
+def latent(
+    means: Sequence[Array], precisions: Sequence[Array], grams: Sequence[Array], p: int
+) -> Latent:
     """Sigma_z = (I + G_zz)^-1;  <Z> = (sum_m Y_m L_m <W_z> - X G_xz) Sigma_z.
 
-    `gram` is G = sum_m <W_m' L_m W_m>, whose first `p` rows and columns are the covariates'.
+    G is the sum of the `grams` <W_m' L_m W_m>, whose first `p` rows are the covariates'.
     """
+    gram = sum(grams[1:], grams[0])
     covariance = invert(jnp.eye(len(gram) - p) + gram[p:, p:])
     from_ys = (times(lam, w[:, p:]) @ covariance for w, lam in zip(means, precisions, strict=True))
     return Latent(-gram[:p, p:] @ covariance, tuple(from_ys), covariance)

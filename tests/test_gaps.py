@@ -34,27 +34,33 @@ def test_statistics_equal_dense_conditioning_on_every_row(x64, kind, scattered):
         else rng.uniform(0.5, 2, shapes[kind](d))
         for d in (5, 4)
     ]
-    lam = block_diag(
-        *(p if kind == "full" else p * np.eye(d) for p, d in zip(own, (5, 4), strict=True))
-    )
-    w, extra = np.vstack(weights), stats.wishart.rvs(9, np.eye(7) / 90, 1, rng)
-    ours = jax.jit(gaps.expect)(pose(data, kind, HYPER), weights, own, w.T @ lam @ w + extra)
+    lams = [p if kind == "full" else p * np.eye(d) for p, d in zip(own, (5, 4), strict=True)]
+    grams = [
+        w.T @ lam @ w + stats.wishart.rvs(9, np.eye(7) / 90, 1, rng)
+        for w, lam in zip(weights, lams, strict=True)
+    ]
+    ours = jax.jit(gaps.expect)(pose(data, kind, HYPER), weights, own, grams)
 
-    # The energy of (x, z, y) is one quadratic form; condition it on what each row has.
-    energy = np.block(
-        [[w.T @ lam @ w + extra + np.diag(np.arange(7) > 3), -w.T @ lam], [-lam @ w, lam]]
-    )
+    # The energy of (x, z, the views a row has) is one quadratic form; condition it on the row.
+    w, lam = np.vstack(weights), block_diag(*lams)
     y = np.hstack(ys) - np.nanmean(np.hstack(ys), axis=0)
     rows = np.hstack([x - x.mean(axis=0), np.full((90, 1), INTERCEPT), np.full((90, 3), np.nan), y])
-    second, entropy = np.zeros((16, 16)), 0.0
+    second, with_b, entropy = np.zeros((16, 16)), np.zeros((7, 7)), 0.0
     for row in rows:
+        has_b = not np.isnan(row[12:]).all()
+        gram = grams[0] + has_b * grams[1] + np.diag(np.arange(7) > 3)
+        energy = np.block([[gram, -w.T @ lam], [-lam @ w, lam]])
+        row[12:] = row[12:] if has_b else 0
         unknown = np.isnan(row)
         covariance = np.linalg.inv(energy[np.ix_(unknown, unknown)])
         row[unknown] = -covariance @ energy[np.ix_(unknown, ~unknown)] @ row[~unknown]
-        second += np.outer(row, row)
-        second[np.ix_(unknown, unknown)] += covariance
+        moment = np.outer(row, row)
+        moment[np.ix_(unknown, unknown)] += covariance
+        second += moment
+        with_b += has_b * moment[:7, :7]
         entropy += stats.multivariate_normal(cov=covariance).entropy()
     np.testing.assert_allclose(ours.uu, second[:7, :7], atol=1e-8)
+    np.testing.assert_allclose(ours.uu_of(1), with_b, atol=1e-8)
     np.testing.assert_allclose(np.vstack(ours.yu), second[7:, :7], atol=1e-8)
     yy = second[7:12, 7:12]
     reduced = {"full": yy, "diagonal": np.diag(yy)[:, None], "isotropic": np.trace(yy)}[kind]
@@ -96,6 +102,16 @@ def test_cells_missing_because_of_the_other_view_do_not_bias_the_fit():
         for one in (result, dropped)
     ]
     assert errors[0] < 0.15 < errors[1]
+
+
+@pytest.mark.slow
+def test_rows_that_lack_a_view_leave_its_own_structure_alone():
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal((2, 300, 1))
+    a, b = (own * rng.standard_normal(60) + rng.standard_normal((300, 60)) for own in z)
+    b[40:] = np.nan
+    result = fit([a, b], model="gspcca-diag", method="cavi", n_components=3)
+    assert result._results.estimate[1].variance().mean() == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize("method", ["exact", "em", "svi", "nuts"])

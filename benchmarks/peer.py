@@ -6,13 +6,19 @@ It imports only the tool it runs, so the process's time and memory are that tool
 import contextlib
 import io
 import json
-import resource
+import re
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
 K = 10
+
+
+def megabytes(field):
+    """From Linux's account of this process; getrusage would report the parent's peak too."""
+    return int(re.search(field + r":\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def residualised(views, x):
@@ -108,7 +114,7 @@ def main(tool, path, repeats="1"):
         with contextlib.redirect_stdout(io.StringIO()):
             count, cross = TOOLS[tool](views, x)
         times.append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    peak = megabytes("VmHWM")
     error = float(np.sum((cross() - data["cross"]) ** 2) / np.sum(data["cross"] ** 2))
     print(
         json.dumps(

@@ -17,9 +17,9 @@ from pcca.models.simulate import Case, model_selection
 
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)
-COLD = {key: value for key, value in os.environ.items() if "JAX" not in key} | {
-    "XDG_CACHE_HOME": SCRATCH.name
-}
+# Every tool gets Python's bytecode cache, as an installed one has, and no compiled JAX code.
+COLD = {k: v for k, v in os.environ.items() if "JAX" not in k and k != "PYTHONDONTWRITEBYTECODE"}
+COLD["XDG_CACHE_HOME"] = SCRATCH.name
 
 
 def simulate(n_rows, width, seed=0):
@@ -37,6 +37,7 @@ def process(*command):
     """A fresh process's seconds and output."""
     run = {
         "env": COLD,
+        "cwd": HERE,
         "check": True,
         "text": True,
         "stdout": subprocess.PIPE,
@@ -83,10 +84,10 @@ def startup():
         "--view=b=b*",
         "--covariates=x*",
     ]
-    times = {"cca-zoo GFA": min(tool("cca-zoo GFA", path, 1)[0] for _ in range(3))}
-    times["pcca.fit with intervals and tests"] = tool("pcca, default", path, 1)[0]
+    scripts = {"cca-zoo GFA": "cca-zoo GFA", "pcca.fit with intervals and tests": "pcca, default"}
+    times = {k: min(tool(name, path, 1)[0] for _ in range(3)) for k, name in scripts.items()}
     times["pcca fit, first run"] = process(*command)[0]
-    times["pcca fit, second run"] = process(*command)[0]
+    times["pcca fit, second run"] = min(process(*command)[0] for _ in range(3))
     times["pcca --help"] = process(sys.executable, "-m", "pcca", "--help")[0]
     rows = [
         {"whole process": k, "seconds": v, "times cca-zoo": v / times["cca-zoo GFA"]}
@@ -96,11 +97,9 @@ def startup():
 
 
 _MEASURE = """
-import json, re, sys, time
+import json, sys, time
 import numpy as np, pcca, pcca.fitting, pcca.files
-
-def megabytes(field):
-    return int(re.search(field + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1024
+from peer import megabytes
 
 def timed(function):
     start = time.perf_counter()

@@ -34,11 +34,14 @@ def coefficient_error(estimate, simulation):
     return np.sum((np.ravel(estimate) - truth) ** 2) / np.sum(truth**2)
 
 
-def coverage_row(name, n_rows, runs, missing=0.0):
+def coverage_row(name, n_rows, runs, missing=0.0, absent=0.0):
+    """`missing` is the share of scattered gaps, and `absent` that of rows with one view."""
     results = []
     for seed in seeds("coverage", name, n_rows, missing, runs=runs):
         simulation = model_selection(CASES[name], n_rows, seed)
-        fit = quiet_fit(hidden(simulation.views, missing, seed), simulation.covariates)
+        views = hidden(simulation.views, missing, seed)
+        views[1][: int(absent * n_rows)] = np.nan
+        fit = quiet_fit(views, simulation.covariates)
         table, first = fit.coefficients, fit.correlations.iloc[0]
         truth = np.vstack(simulation.coefficients).ravel()
         results.append(
@@ -58,9 +61,13 @@ def coverage():
 
 
 def coverage_with_gaps():
-    sizes = [("low", 100, 100), ("low", 400, 30), ("high", 100, 25), ("high", 400, 12)]
-    rows = [coverage_row(*size, 0.2) for size in sizes]
+    rows = [coverage_row(name, n, 100, 0.2) for name in CASES for n in (100, 400)]
     show("90% intervals, a fifth of the cells missing", rows)
+
+
+def coverage_with_absent_views():
+    rows = [coverage_row(name, 100, 100, absent=0.4) for name in CASES]
+    show("90% intervals, the second view absent from 40% of the rows", rows)
 
 
 def count_row(case, n_rows, runs, n_private=None):
@@ -153,4 +160,5 @@ def permuted_real_data():
 
 
 if __name__ == "__main__":
-    run_named([coverage, counts, nulls, permuted_real_data, coverage_with_gaps])
+    studies = [coverage, coverage_with_gaps, coverage_with_absent_views]
+    run_named([*studies, counts, nulls, permuted_real_data])

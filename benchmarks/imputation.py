@@ -70,12 +70,19 @@ def held_out_proteins():
     protein = views["protein"].dropna()
     test = protein.sample(50, random_state=0)
     train = protein.drop(test.index)
-    ours = quiet_fit(views | {"protein": train}, subtype).impute()["protein"].loc[test.index]
-    inputs = pd.concat(
-        [views["mrna"], views["mirna"], pd.get_dummies(subtype, dtype=float)], axis=1
-    )
+    others = {name: views[name] for name in ("mrna", "mirna")}
+    inputs = pd.concat([*others.values(), pd.get_dummies(subtype, dtype=float)], axis=1)
     inputs = (inputs - inputs.mean()) / inputs.std()
-    estimates = {"pcca": ours}
+    unseen = {name: view.drop(test.index) for name, view in others.items()}
+    new = {name: view.loc[test.index] for name, view in others.items()}, subtype.loc[test.index]
+    without, within = (quiet_fit(v | {"protein": train}, subtype) for v in (unseen, others))
+    estimates = {
+        "pcca, predicting new rows": without.predict(*new)["protein"],
+        "pcca, imputing fitted rows": within.impute()["protein"].loc[test.index],
+        "subtype alone": without.predict({}, new[1])["protein"],
+    }
+    lower, upper = without.predict_interval(*new)["protein"]
+    print(f"90% intervals cover {((lower <= test) & (test <= upper)).to_numpy().mean():.1%}")
     for name, each in [("ridge, one penalty", False), ("ridge, a penalty for each protein", True)]:
         ridge = RidgeCV(np.logspace(0, 5, 30), alpha_per_target=each).fit(
             inputs.loc[train.index], train

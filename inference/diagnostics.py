@@ -44,6 +44,12 @@ def r_hat_and_ess(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.sqrt(total / within), len(halves) * length / np.maximum(2 * sums.sum(axis=0) - 1, 0.1)
 
 
+def disagreement(draws: Draws, ranks: tuple[int, ...]) -> float:
+    """The most that the chains' means of any leading correlation differ."""
+    means = identified(draws, ranks)[..., : sum(ranks)].mean(axis=1)
+    return float(np.ptp(means, axis=0).max(initial=0))
+
+
 def mixing(draws: Draws, ranks: tuple[int, ...]) -> Mixing:
     values, divergent = identified(draws, ranks), float(np.mean(draws.stats.get("diverging", 0.0)))
     if values.size == 0 or values.shape[1] < 4:

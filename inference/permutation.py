@@ -67,8 +67,10 @@ def subspace(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return vectors, np.zeros(len(rows))
 
     def reduce(rows: np.ndarray, vectors: np.ndarray, values: np.ndarray) -> tuple:
-        most = max(1, min(len(values), int(0.45 * len(rows))))
-        basis = vectors[:, : np.clip(count_spikes(values, max(rows.shape)), min(5, most), most)]
+        # Real spectra fall off slowly, and many faint components would align by chance.
+        faint, plain = (count_spikes(values, max(rows.shape), margin) for margin in (1.1, 3))
+        wanted = max(5, plain, min(faint, max(10, len(rows) // 6)))
+        basis = vectors[:, : min(wanted, max(1, int(0.45 * len(rows))))]
         return basis, (rows - basis @ (basis.T @ rows)) ** 2
 
     basis, squares = reduce(rows, vectors, values)

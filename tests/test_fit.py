@@ -149,3 +149,10 @@ BAD = {
 def test_bad_input_names_its_cause(message):
     with pytest.raises(pcca.InputError, match=message):
         fit(**BAD[message]())
+
+
+def test_the_summary_says_when_the_run_behind_the_intervals_fails():
+    result = fit(*low(), options=pcca.Options(warmup=0, draws=4, chains=40))
+    with pytest.warns(pcca.ConvergenceWarning, match="chains differ by up to 0"):
+        assert "sampling; NOT CONVERGED." in result.summary()
+    assert result.converged  # the optimiser did

@@ -105,7 +105,7 @@ def test_collapsed_likelihood_and_log_prior_match_the_declarative_model(x64, mod
 def gain_from_gradients(model, state):
     job = fitted(model, "cavi", 400, 5)._results.job
     declared = replace(generative.MODELS[model], hyper=job.hyper)
-    return svi.run(declared, job.data, job.kind, 5, start=state, steps=2000, rate=0.003).bound
+    return svi.run(declared, job.data, job.kind, 5, start=state, steps=2000, rate=0.001).bound
 
 
 @pytest.mark.slow

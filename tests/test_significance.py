@@ -66,6 +66,28 @@ def test_false_findings_are_rare(settings):
     assert calibration.null_row(150, *settings)["found something"] <= 0.09
 
 
+def test_a_link_is_found_when_the_views_spectra_fall_off_slowly():
+    found = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        shared, views = rng.standard_normal((60, 1)), []
+        for _ in range(2):
+            own = rng.standard_normal((60, 60)) / np.arange(1, 61) ** 0.7
+            own[:, :1] = 0.9 * shared + 0.44 * own[:, :1]
+            views.append(own @ rng.standard_normal((60, 400)))
+        found.append(calibration.finds_something(views, rng.standard_normal((60, 1))))
+    assert np.mean(found) >= 0.9
+
+
+def test_a_factor_does_not_swallow_a_covariate_that_acts_along_it():
+    rng = np.random.default_rng(0)
+    x, z = rng.standard_normal((2, 100, 1))
+    views = [(z + x) * rng.standard_normal(50) + rng.standard_normal((100, 50)) for _ in range(2)]
+    table = fit(views, x, n_components=3).coefficients
+    off_centre = (2 * table.estimate - table.lower - table.upper) / (table.upper - table.lower)
+    assert off_centre.abs().mean() < 0.3
+
+
 def test_blocks_discount_what_families_share():
     rng, family = np.random.default_rng(0), np.repeat(np.arange(8), 15)
     effect = rng.standard_normal((8, 1))[family]

@@ -45,7 +45,9 @@ class Analysis:
                 f"it stopped after {len(self.objective):,} steps; raise Options(max_iterations)"
             )
         if self.job.method in ("gibbs", "nuts"):
-            self.converged = self._check(self.own, "raise Options(draws, target_accept)")
+            if faults := self._faults(self.own):
+                self._warn(f"{' and '.join(faults)}; raise Options(draws, target_accept)")
+            self.converged = not faults
 
     def _run(self) -> Outcome:
         job = self.job
@@ -130,12 +132,18 @@ class Analysis:
         """The draws behind intervals and predictions."""
         if self.job.method in ("gibbs", "nuts") or self.outcome.state is None:
             return self.own
-        cheap = self.job.sweeps_are_cheap(self.outcome.n_components)
-        for thin in (1, 5) if cheap else (1,):
+        can_afford_more = self.job.sweep_milliseconds(self.outcome.n_components) < 25
+        for thin in (1, 5) if can_afford_more else (1,):
             draws = methods.sample(self.job, self.outcome, True, thin)
-            if self.job.options.draws or not self._faults(draws):
+            if not (faults := self._faults(draws)) or self.job.options.draws:
                 break
-        self._check(draws, "the intervals are rough; raise Options(draws) or --draws")
+        if faults:
+            gap = diagnostics.disagreement(draws, self._passed)
+            differ = f", and its chains differ by up to {gap:.3f} in a correlation" * (gap > 0)
+            self._warn(
+                f"in the run behind the intervals {' and '.join(faults)}{differ}; "
+                "if that matters, raise Options(draws) or --draws"
+            )
         return draws
 
     @cached_property
@@ -162,11 +170,6 @@ class Analysis:
             f"{divergent:.1%} of draws diverged": divergent <= _MOST_DIVERGENT,
         }
         return [fault for fault, fine in checks.items() if not fine]
-
-    def _check(self, draws: Draws, remedy: str) -> bool:
-        if faults := self._faults(draws):
-            self._warn(f"{' and '.join(faults)}; {remedy}")
-        return not faults
 
     def _warn(self, reason: str) -> None:
         self.notes.append(f"NOT CONVERGED: {reason}.")

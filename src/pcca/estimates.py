@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pcca.storage import Saved
 
 _ENOUGH_FOR_QUANTILES = 100
+_USUAL_SHRINKAGE = 1.5
 
 
 def interval(draws: np.ndarray, level: float) -> np.ndarray:
@@ -124,15 +125,14 @@ class Estimates:
         return pd.concat(parts, ignore_index=True)
 
     def coefficient_estimate(self, m: int) -> np.ndarray:
-        """Shrinkage lowers the error on average, but is held to the unshrunk 90% interval, so
-        that it cannot swallow a lone large effect (Efron and Morris, 1971)."""
         if self.sampled:
             return self.draws[m].coefficients.mean(axis=0)
         shrunk, exact = self.results.estimate[m].coefficients, self.results.least_squares
         if exact is None:
-            return np.clip(shrunk, *interval(self.draws[m].coefficients, 0.9))
-        half = stdtrit(exact.df, 0.95) * exact.errors[m]
-        return np.clip(shrunk, exact.coefficients[m] - half, exact.coefficients[m] + half)
+            draws = self.draws[m].coefficients
+            return _limited(shrunk, draws.mean(axis=0), draws.std(axis=0), *interval(draws, 0.9))
+        centre, half = exact.coefficients[m], stdtrit(exact.df, 0.95) * exact.errors[m]
+        return _limited(shrunk, centre, exact.errors[m], centre - half, centre + half)
 
     def loadings(self, level: float) -> pd.DataFrame:
         parts, components = [], list(range(1, self.n_components + 1))
@@ -181,6 +181,19 @@ class Estimates:
                 pd.DataFrame(head | body | (test.classical._asdict() if test.classical else {}))
             )
         return pd.concat(parts, ignore_index=True)
+
+
+def _limited(
+    shrunk: np.ndarray, centre: np.ndarray, error: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> np.ndarray:
+    """Shrinkage lowers the error on average, as long as it moves estimates by about their error.
+
+    A covariate that moves much further has lost its effect to a factor, and goes back toward the
+    unshrunk `centre`. The limits then protect a lone large effect (Efron and Morris, 1971).
+    """
+    distance = np.mean(((shrunk - centre) / error) ** 2, axis=0)
+    trust = _USUAL_SHRINKAGE / np.maximum(distance, _USUAL_SHRINKAGE)
+    return np.clip(centre + trust * (shrunk - centre), lower, upper)
 
 
 def _medians(free: np.ndarray, fixed: np.ndarray, supported: int) -> np.ndarray:

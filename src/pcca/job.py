@@ -42,12 +42,12 @@ class Job(NamedTuple):
         """A progress bar that appears only once the work has taken a while."""
         return tqdm(desc=label, total=total, delay=3, leave=False, disable=not self.progress)
 
-    def sweeps_are_cheap(self, k: int) -> bool:
-        """Whether a Gibbs sweep takes about a millisecond or less, by its multiplications."""
+    def sweep_milliseconds(self, k: int) -> float:
+        """The rough cost of a Gibbs sweep, by its multiplications."""
         data, columns = self.data, sum(self.data.widths)
         patterns = len(data.gaps.counts) if data.gaps else 0
         full = sum(d**3 for d in data.widths) if self.kind == "full" else 0
-        return columns * (len(data.x) * (self.p + k) + patterns * k * k) + full < 2e6
+        return (columns * (len(data.x) * (self.p + k) + patterns * k * k) + full) / 2e6
 
     def affordable_draws(self, k: int, wanted: int, least: int = 200) -> int:
         """As many of the wanted draws as memory comfortably allows."""

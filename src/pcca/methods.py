@@ -118,13 +118,8 @@ def with_means(job: Job, draws: Draws) -> Draws:
 
 def sample(job: Job, outcome: Outcome, calibrate: bool, thin: int = 1) -> Draws:
     """Gibbs draws from the model's posterior or, to `calibrate`, with W_x left unshrunk."""
-    options, precision, data, hyper, start = (
-        job.options,
-        None,
-        job.data,
-        job.hyper,
-        outcome.estimate,
-    )
+    options, data, hyper, start = job.options, job.data, job.hyper, outcome.estimate
+    precision = None
     if calibrate:
         precision = calibration.covariate_precision(data)
         start, hyper = calibration.balanced(start, hyper) if job.kind == "full" else (start, hyper)
@@ -133,9 +128,8 @@ def sample(job: Job, outcome: Outcome, calibrate: bool, thin: int = 1) -> Draws:
                 calibration.snapped_data(data),
                 tuple(map(calibration.snapped_start, start)),
             )
-    chains = options.chains or (
-        2 if calibrate and not job.sweeps_are_cheap(outcome.n_components) else 4
-    )
+    costly = job.sweep_milliseconds(outcome.n_components) >= 1
+    chains = options.chains or (2 if calibrate and costly else 4)
     total = job.affordable_draws(outcome.n_components, 1000 if calibrate else 4000)
     draws = options.draws or max(4, total // chains)
     warmup = (

@@ -97,13 +97,14 @@ def details(fit: "Fit") -> list[str]:
     """What was fitted, how, and anything that was left out or went wrong."""
     settings, tests = fit.settings, fit.tests
     widths = ", ".join(f"{name} {len(columns):,}" for name, columns in fit.features.items())
-    cells = settings["missing_cells"]
+    cells, intervals = settings["missing_cells"], fit.interval_method  # which may add a note
+    converged = not any(note.startswith("NOT CONVERGED") for note in fit.notes)
     lines = [
         f"Data: {fit.n_rows:,} rows; columns: {widths}"
         + (f"; {cells:,} missing cells modelled." if cells else "."),
         f"Model: {settings['model']} with {settings['n_components']} factors, by "
-        f"{_METHODS[settings['method']]}; {'converged' if fit.converged else 'NOT CONVERGED'}.",
-        f"Intervals: {fit.interval_method}. Test: {'; '.join(tests.test.unique())}.",
+        f"{_METHODS[settings['method']]}; {'converged' if converged else 'NOT CONVERGED'}.",
+        f"Intervals: {intervals}. Test: {'; '.join(tests.test.unique())}.",
     ]
     if (components(fit).support == "likely").any():
         lines.append(

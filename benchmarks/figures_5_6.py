@@ -70,6 +70,6 @@ def draw(table):
 
 
 if __name__ == "__main__":
-    for number, table in [(5, figure_5(runs=20)), (6, figure_6(runs=10))]:
+    for number, table in [(5, figure_5(runs=50)), (6, figure_6(runs=50))]:
         print(table.round(3).to_string(), flush=True)
         draw(table).savefig(Path(sys.argv[1]) / f"figure_{number}.png", dpi=110)

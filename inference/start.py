@@ -25,6 +25,7 @@ def starts(
     `columns` is their true number, if the views were narrowed.
     """
     rng = np.random.default_rng(seed)
+    whiten = whiten and not random  # a random mix of whitened columns is nearly all noise
     left = data.residuals() if data.residual_df > 1 else data.ys  # lags can outnumber the rows
     parts = [principal(r)[0] if whiten else r / np.linalg.norm(r) for r in left]
     joined = np.hstack(parts)

@@ -104,6 +104,12 @@ def test_the_papers_settings(model):
     assert gains[-1] < 1e-4 <= gains[-2]
 
 
+@pytest.mark.slow
+def test_the_papers_random_starts_find_every_dimension_under_full_noise():
+    simulation = model_selection(HIGH, 400, seed=0)
+    assert fit(*simulation[:2], model="bpcca", n_components=10, **pcca.PAPER).n_shared == 5
+
+
 def test_stopping_early_is_reported():
     with pytest.warns(pcca.ConvergenceWarning, match="stopped after 2 steps"):
         result = fit(*low(), method="em", options=pcca.Options(max_iterations=2))

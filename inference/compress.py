@@ -36,7 +36,7 @@ class Gaps(NamedTuple):
 
     def present(self) -> tuple[np.ndarray, ...]:
         """For each view, which patterns have some of it."""
-        return tuple(~missing.all(axis=1) for missing in self.missing)
+        return tuple(np.any(~missing, axis=1) for missing in self.missing)
 
 
 class Regression(NamedTuple):

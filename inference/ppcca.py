@@ -52,7 +52,7 @@ def closed_form(data: Compressed, k: int) -> tuple[Params, float]:
         ViewParams(np.zeros(len(w_z)), fit.coefficients, w_z, root.T @ root - w_z @ w_z.T)
         for fit, root, w_z in zip(fits, roots, loadings, strict=True)
     )
-    return params, float(-data.n / 2 * (logdet + sum(data.widths) * np.log(2 * np.pi * np.e)))
+    return params, float(-data.n / 2 * (logdet + sum(data.widths) * (np.log(2 * np.pi) + 1)))
 
 
 def maximise(problem: Problem, z: Array, covariance: Array) -> Estimate:

@@ -45,4 +45,5 @@ def starts(
 def _signed(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Fix the signs by the data, so that they do not hang on rounding inside LAPACK."""
     vectors, values = principal(rows)
-    return vectors * np.where(np.sum(vectors**3, axis=0) < 0, -1, 1), values
+    skew = np.sum(vectors**2 * vectors, axis=0)  # a cube would take NumPy's slow power
+    return vectors * np.where(skew < 0, -1, 1), values

@@ -63,12 +63,11 @@ def model_selection(case: Case, n_rows: int, seed: int, n_private: int | None = 
 
 
 class Series(NamedTuple):
-    """A driving series, a driven one, and the true lag-1 transfer entropy each way in bits."""
+    """A driving series, a driven one, and the lag-1 transfer entropy in bits; none flows back."""
 
     source: np.ndarray
     target: np.ndarray
     bits: float
-    bits_back: float
 
 
 def coupled_series(length: int, noise: float, seed: int, width: int = 20) -> Series:
@@ -86,14 +85,11 @@ def coupled_series(length: int, noise: float, seed: int, width: int = 20) -> Ser
     # The mean of the two copies holds all that y says of v, and has half the noise.
     now = stationary + block_diag(np.zeros((width, width)), noise / 2 * np.eye(width))
     joint = np.block([[now, step @ stationary], [stationary @ step.T, now]])
-    x, v, x_past, v_past = np.arange(4 * width).reshape(4, width)
+    _, v, x_past, v_past = np.arange(4 * width).reshape(4, width)
 
     def logdet(*blocks: np.ndarray) -> float:
         index = np.concatenate(blocks)
         return float(np.linalg.slogdet(joint[np.ix_(index, index)])[1])
 
-    def flow(present: np.ndarray, own: np.ndarray, other: np.ndarray) -> float:
-        nats = logdet(present, own) + logdet(own, other) - logdet(own) - logdet(present, own, other)
-        return max(nats / 2 / np.log(2), 0.0)
-
-    return Series(states[:, :width], target, flow(v, v_past, x_past), flow(x, x_past, v_past))
+    nats = logdet(v, v_past) + logdet(v_past, x_past) - logdet(v_past) - logdet(v, v_past, x_past)
+    return Series(states[:, :width], target, nats / 2 / np.log(2))

@@ -114,6 +114,16 @@ def test_rows_that_lack_a_view_leave_its_own_structure_alone():
     assert result._results.estimate[1].variance().mean() == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.slow
+def test_what_no_row_measures_is_not_claimed():
+    views, x = low(200)
+    split = {"a": views["a"], "b": views["b"].iloc[:100, :2], "c": views["b"].iloc[100:, 2:]}
+    result = fit(split, x.assign(site=np.repeat(["p", "q"], 100)))
+    apart = result.correlations.query("view_a == 'b' and view_b == 'c'")
+    assert apart[["lower", "upper", "p_value"]].to_numpy().tolist() == [[0, 1, 1]]
+    assert sum("cannot tell 'site[q]' apart" in note for note in result.notes) == 2
+
+
 @pytest.mark.parametrize("method", ["exact", "em", "svi", "nuts"])
 def test_methods_that_cannot_model_gaps_say_so(method):
     with pytest.raises(

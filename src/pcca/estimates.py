@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from pcca.inference import canonical
 from pcca.inference.params import Params, average, flatten
 from pcca.layout import Block, Layout
+from pcca.significance import NO_TEST
 
 if TYPE_CHECKING:
     from pcca.analysis import Analysis
@@ -93,6 +94,8 @@ class Estimates:
             if test.stretch is not None and self.gaussian:
                 k = min(len(rho), len(test.stretch))
                 pair[:, :k] += (pair[:, :k] - _fisher(rho[:k])) * (test.stretch[:k] - 1)
+            if test.name == NO_TEST:
+                pair[1] = np.inf  # only the model's assumptions would bound it
         return [
             (rho, *np.tanh(np.maximum(pair, 0))) for rho, pair in zip(points, ends, strict=True)
         ]

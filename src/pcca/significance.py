@@ -14,6 +14,7 @@ from pcca.inference.compress import Compressed, principal, regress
 from pcca.layout import Layout
 
 TESTS = ("auto", "wilks", "pillai", "permutation")
+NO_TEST = "none: too few rows have both views"
 _ROWS_A_COLUMN = 3
 
 
@@ -147,14 +148,14 @@ class Tester(NamedTuple):
         x = np.column_stack([np.ones(rows.sum()), x[rows]])
         df = len(x) - (len(principal(x)[1]) if len(x) else 0)
         if df < 3:
-            return PairTest("none: too few rows have both views", len(x), np.ones(1))
+            return PairTest(NO_TEST, len(x), np.ones(1))
         views = []
         for y in (first[rows], second[rows]):
             fit = regress(x, y, np.isnan(y), np.sum(~np.isnan(y), axis=0))
             views.append(fit.residuals * (fit.df > 0))
         (a, _), (b, _) = map(principal, views)
         if min(a.size, b.size) == 0:
-            return PairTest("none: too few rows have both views", len(x), np.ones(1))
+            return PairTest(NO_TEST, len(x), np.ones(1))
         if self._is_classical(a.shape[1], b.shape[1], df):
             return self._classical(
                 a.T @ b, [partial(np.matmul, a), partial(np.matmul, b)], df, len(x)

@@ -97,7 +97,23 @@ def standardise(
         source.digest.n_rows,
         _log_scale(data, scales),
     )
-    return layout, data, notes
+    return layout, data, notes + _unmeasured_effects(layout, data)
+
+
+def _unmeasured_effects(layout: Layout, data: Compressed) -> list[str]:
+    """A view that one site never collected, say, tells nothing of that site's effect on it."""
+    if data.gaps is None:
+        return []
+    notes, x = [], layout.covariates
+    for view, present in zip(layout.names, data.gaps.present(), strict=True):
+        intercept_first = np.roll(data.x[present[data.gaps.pattern]], 1, axis=1)
+        if len(lost := np.sort(x.used[~independent_columns(intercept_first)[1:]])):
+            notes.append(
+                f"The rows that have {view!r} cannot tell {listed(x.columns[j] for j in lost)} "
+                "apart from the mean and the other covariates, so those effects on it, and its "
+                "values in the other rows, rest on the prior."
+            )
+    return notes
 
 
 def _too_few_rows(source: Source, rank: int) -> InputError:

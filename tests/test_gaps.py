@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from calibration import hidden
 from cases import HYPER, KINDS, fit, low
 from scipy import stats
 from scipy.linalg import block_diag
@@ -12,6 +13,7 @@ from pcca.inference import gaps
 from pcca.inference.compress import INTERCEPT
 from pcca.inference.digest import compress
 from pcca.inference.problem import pose
+from pcca.models.simulate import Case, model_selection
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -122,6 +124,16 @@ def test_what_no_row_measures_is_not_claimed():
     apart = result.correlations.query("view_a == 'b' and view_b == 'c'")
     assert apart[["lower", "upper", "p_value"]].to_numpy().tolist() == [[0, 1, 1]]
     assert sum("cannot tell 'site[q]' apart" in note for note in result.notes) == 2
+
+
+@pytest.mark.slow
+def test_thousands_of_patterns_under_full_noise():
+    """This size deadlocks the JAX versions that pyproject.toml excludes, on two cores."""
+    simulation = model_selection(Case((20, 20), 2, 2, 4), 3000, seed=0)
+    result = fit(hidden(simulation.views, 0.2, 0), simulation.covariates)
+    assert (result.settings["model"], result.n_shared) == ("bpcca", 2)
+    found = result.correlations.estimate[:2]
+    np.testing.assert_allclose(found, simulation.correlations()[:2], atol=0.01)
 
 
 @pytest.mark.parametrize("method", ["exact", "em", "svi", "nuts"])

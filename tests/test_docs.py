@@ -53,4 +53,6 @@ def test_notebooks_run_and_are_saved_with_their_outputs(path):
     assert any(
         "image/png" in out.get("data", {}) for c in notebook.cells for out in c.get("outputs", [])
     )
-    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": path.parent}}).execute()
+    client = NotebookClient(notebook, timeout=500, resources={"metadata": {"path": path.parent}})
+    client.comm_open_handlers.clear()  # nbclient's replies to widgets now and then hang it
+    client.execute()

@@ -41,7 +41,9 @@ def test_round_trip_and_report(name, tmp_path):
     np.testing.assert_array_equal(loaded.objective, result.objective)
     assert loaded.score(views, x) == pytest.approx(result.score(views, x))
     pd.testing.assert_frame_equal(loaded.transform(views, x), result.transform(views, x))
-    xr.testing.assert_allclose(loaded.to_arviz().posterior, result.to_arviz([]).posterior)
+    xr.testing.assert_allclose(
+        loaded.to_arviz().posterior.to_dataset(), result.to_arviz([]).posterior.to_dataset()
+    )
     loaded.report(tmp_path / "report.html")
     assert result.summary()[:40] in (tmp_path / "report.html").read_text()
 

@@ -10,7 +10,7 @@ from pcca.inference import canonical
 from pcca.inference.conditional import condition
 from pcca.inference.params import apply
 from pcca.models.simulate import HIGH, LOW, Case, model_selection
-from pcca.prediction import log_scales
+from pcca.results.prediction import log_scales
 
 RUNS = 20
 

@@ -8,7 +8,7 @@ from calibration import CASES, coefficient_error, quiet_fit, seeds
 
 import pcca
 from pcca.models.simulate import model_selection
-from pcca.plots import panels
+from pcca.display.plots import panels
 
 METHODS = {
     "default": lambda k: {},

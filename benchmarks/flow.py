@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 
 import pcca
 from pcca.models.simulate import coupled_series
-from pcca.plots import panels
+from pcca.display.plots import panels
 
 LENGTHS = (25, 50, 100, 200, 400)
 

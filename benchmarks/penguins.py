@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pcca
-from pcca.plots import panels
+from pcca.display.plots import panels
 
 
 def draw():

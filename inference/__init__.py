@@ -1,5 +1,6 @@
 """How we compute: arrays in, arrays out.
 
-Functions written in JAX expect to run inside `jax.enable_x64(True)`. Each method's `run` enters
-that context itself and returns NumPy arrays.
+    Sample + Spec -> Posterior (methods/) + Evidence (evidence/) -> Result
+
+The updates follow the namespace of their inputs. NumPy runs them unless JAX arrays are passed.
 """

@@ -21,11 +21,15 @@ Views = Sequence[Array]
 
 
 def ard(view: int, width: int, n_covariates: int, n_components: int, hyper: Hyper) -> Array:
-    """Column k of W is N(0, I / alpha_k), so that a view can switch a column off."""
+    """Column k of W is N(0, I / alpha_k), so that a view can switch a column off.
+
+    Given an `effect_sd`, the covariates' columns have that fixed spread instead.
+    """
+    fixed = jnp.array([] if hyper.effect_sd is None else [hyper.effect_sd] * n_covariates)
     columns = n_covariates + n_components
     gamma = dist.Gamma(hyper.ard_shape, hyper.ard_rate)
-    alpha = numpyro.sample(f"alpha_{view}", gamma.expand([columns]).to_event(1))
-    normal = dist.Normal(0.0, alpha**-0.5)
+    alpha = numpyro.sample(f"alpha_{view}", gamma.expand([columns - len(fixed)]).to_event(1))
+    normal = dist.Normal(0.0, jnp.concatenate([fixed, alpha**-0.5]))
     return numpyro.sample(f"w_{view}", normal.expand([width, columns]).to_event(2))
 
 
@@ -98,5 +102,3 @@ PPCCA = Model(weak, full_noise)
 BPCCA = Model(ard, full_noise)
 GSPCCA = Model(ard, isotropic_noise)
 GSPCCA_DIAG = Model(ard, diagonal_noise)
-
-MODELS = {"ppcca": PPCCA, "bpcca": BPCCA, "gspcca": GSPCCA, "gspcca-diag": GSPCCA_DIAG}

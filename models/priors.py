@@ -6,13 +6,12 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 PerView = float | Sequence[float] | Mapping[str, float] | None
+# In residual sds for one sd of a covariate: flat for any effect that leaves noise to measure.
+WIDE = 1000.0
 
 
 class Hyper(NamedTuple):
-    """One view's hyperparameters. They enter compiled code as data, so changing one is free.
-
-    For the Gibbs sampler, `wishart_scale` may also be a whole matrix.
-    """
+    """One view's hyperparameters. Without an `effect_sd`, W_x is under ARD like W_z."""
 
     ard_shape: float
     ard_rate: float
@@ -20,6 +19,7 @@ class Hyper(NamedTuple):
     noise_rate: float
     wishart_df: float
     wishart_scale: float
+    effect_sd: float | None = WIDE
 
 
 def default_hyper(width: int) -> Hyper:
@@ -32,11 +32,12 @@ def default_hyper(width: int) -> Hyper:
 class Prior:
     """Priors on standardised data.
 
-        alpha_mk ~ Gamma(ard_shape, ard_rate)             precision of a column of W_m
+        alpha_mk ~ Gamma(ard_shape, ard_rate)             precision of a column of W_z
         tau      ~ Gamma(noise_shape, noise_rate)         GSPCCA's noise precision
         Psi_m    ~ InverseWishart(d_m + wishart_df, wishart_scale * I)     BPCCA's noise
+        W_x      ~ N(0, 1000^2), or with effects="ard" as W_z is, which is the paper's
 
-    Each value is a number, a sequence with an entry for each view, or a dict by view name.
+    Each hyperparameter is a number, a sequence with an entry for each view, or a dict by view name.
     Whatever is left out comes from `default_hyper`.
     """
 
@@ -46,9 +47,10 @@ class Prior:
     noise_rate: PerView = None
     wishart_df: PerView = None
     wishart_scale: PerView = None
+    effects: str | None = None
 
     def __post_init__(self) -> None:
-        for field in fields(self):
+        for field in fields(self)[:-1]:
             value = getattr(self, field.name)
             if isinstance(value, Mapping):
                 object.__setattr__(self, field.name, _ByName(value.items()))
@@ -57,7 +59,12 @@ class Prior:
 
     def for_views(self, widths: Mapping[str, int]) -> tuple[Hyper, ...]:
         """The hyperparameters of views with these names and widths."""
-        given = {key: _spread(key, getattr(self, key), list(widths)) for key in Hyper._fields}
+        if self.effects not in (None, "ard"):
+            raise ValueError(f"the prior's effects must be None or 'ard', not {self.effects!r}")
+        given: dict[str, Any] = {
+            key: _spread(key, getattr(self, key), list(widths)) for key in Hyper._fields[:-1]
+        }
+        given["effect_sd"] = dict.fromkeys(widths if self.effects else ())
         return tuple(
             default_hyper(width)._replace(**{k: v[name] for k, v in given.items() if name in v})
             for name, width in widths.items()
@@ -85,4 +92,4 @@ def _spread(key: str, value: Any, names: list[str]) -> dict[str, float]:
     return spread
 
 
-PAPER_PRIOR = Prior(1e-14, 1e-14, 1e-14, 1e-14, wishart_df=0.0, wishart_scale=1e-14)
+PAPER_PRIOR = Prior(1e-14, 1e-14, 1e-14, 1e-14, wishart_df=0.0, wishart_scale=1e-14, effects="ard")

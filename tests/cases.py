@@ -1,10 +1,11 @@
-"""Data for the tests. Most share one shape, since each new shape costs seconds of compiling."""
+"""Data for the tests."""
 
 import numpy as np
 import pandas as pd
 
 import pcca
-from pcca.inference.digest import compress
+from pcca.inference.data.compressed import compress
+from pcca.inference.data.sample import from_arrays
 from pcca.models.priors import Hyper
 from pcca.models.simulate import LOW, model_selection
 
@@ -26,7 +27,7 @@ def low(n_rows=120, seed=0, missing=0.0):
 
 def compressed(n_rows=120, seed=0):
     simulation = model_selection(LOW, n_rows, seed)
-    return compress(simulation.covariates, simulation.views)
+    return compress(from_arrays(simulation.covariates, simulation.views))
 
 
 def fit(*arguments, **keywords):

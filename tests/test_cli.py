@@ -11,7 +11,7 @@ from cases import fit, low
 import pcca
 from pcca.cli import main
 from pcca.examples import PATH
-from pcca.files import Format, read_table
+from pcca.inputs.files import Format, read_table
 
 PENGUINS = [
     "--view",

@@ -11,7 +11,7 @@ from statsmodels.tsa.stattools import grangercausalitytests
 
 import pcca
 from pcca.cli import main
-from pcca.inference import granger
+from pcca.inference.series import granger
 from pcca.models.simulate import coupled_series
 
 

@@ -8,21 +8,21 @@ if TYPE_CHECKING:
     from pcca.errors import ConvergenceWarning as ConvergenceWarning
     from pcca.errors import InputError as InputError
     from pcca.examples import penguins as penguins
+    from pcca.fitted import Fit as Fit
+    from pcca.fitted import load as load
     from pcca.fitting import fit as fit
     from pcca.flow.entropy import transfer_entropy as transfer_entropy
     from pcca.flow.network import flow_network as flow_network
     from pcca.flow.plots import plot_flow as plot_flow
+    from pcca.inputs.digests import Digest as Digest
+    from pcca.inputs.streaming import digest as digest
     from pcca.models.priors import Prior as Prior
     from pcca.options import PAPER as PAPER
     from pcca.options import Options as Options
-    from pcca.partial import Digest as Digest
-    from pcca.partial import load_digest as load_digest
     from pcca.priorcheck import prior_predictive as prior_predictive
-    from pcca.result import Fit as Fit
-    from pcca.storage import load as load
-    from pcca.streaming import digest as digest
+    from pcca.results.storage import load_digest as load_digest
 
-# Names load on first use, so that `pcca --help` does not wait for JAX.
+# Names load on first use, so that `pcca --help` waits for nothing.
 _HOMES = {
     "ConvergenceWarning": "errors",
     "InputError": "errors",
@@ -33,11 +33,11 @@ _HOMES = {
     "Prior": "models.priors",
     "PAPER": "options",
     "Options": "options",
-    "Fit": "result",
-    "load": "storage",
-    "digest": "streaming",
-    "Digest": "partial",
-    "load_digest": "partial",
+    "Fit": "fitted",
+    "load": "fitted",
+    "digest": "inputs.streaming",
+    "Digest": "inputs.digests",
+    "load_digest": "results.storage",
     "transfer_entropy": "flow.entropy",
     "flow_network": "flow.network",
     "plot_flow": "flow.plots",

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ import numpy as np
 
 from pcca.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_INLINE_UP_TO = 64  # a netCDF variable costs kilobytes and milliseconds, however small
 
 
 @contextmanager
@@ -33,27 +34,36 @@ def replacing(path: str | os.PathLike, overwrite: bool) -> Iterator[Path]:
 
 
 def write(path: str | os.PathLike, kind: str, content: Any, overwrite: bool) -> None:
-    """Arrays become variables, and the rest one JSON text that refers to them by name."""
+    """Large arrays become variables, and the rest one JSON text that refers to them by name.
+
+    A named tuple is saved as its class's name and its fields.
+    """
     arrays: dict[str, np.ndarray] = {}
+    names: dict[int, str] = {}
 
     def plain(value: Any, name: str) -> Any:
         if isinstance(value, np.ndarray):
+            about = {"dtype": value.dtype.name, "shape": value.shape}
+            if value.size <= _INLINE_UP_TO:
+                return {"$values": value.ravel().tolist(), **about}
+            name = names.setdefault(id(value), name)
             arrays[name] = value.astype(np.int8) if value.dtype == bool else value
-            return {"$array": name, "dtype": value.dtype.name, "shape": value.shape}
-        value = value._asdict() if hasattr(value, "_asdict") else value
+            return {"$array": name, **about}
+        if hasattr(value, "_fields"):
+            fields = {k: plain(v, f"{name}.{k}") for k, v in value._asdict().items()}
+            return {"$type": type(value).__name__, "fields": fields}
         if isinstance(value, dict):
+            # As pairs, so that no name of a user's can be taken for one of these marks.
             return {
-                k: plain(v, f"{name}.{k if str(k).isidentifier() else i}")
-                for i, (k, v) in enumerate(value.items())
+                "$dict": [[k, plain(v, f"{name}.{i}")] for i, (k, v) in enumerate(value.items())]
             }
         if isinstance(value, list | tuple):
-            return [plain(v, f"{name}.{i}") for i, v in enumerate(value)]
+            items = [plain(v, f"{name}.{i}") for i, v in enumerate(value)]
+            return {"$tuple": items} if isinstance(value, tuple) else items
         return value.item() if isinstance(value, np.generic) else value
 
     text = json.dumps(plain(content, kind)).encode()
-    stored = {"content": np.frombuffer(text, np.uint8)} | {
-        k: a for k, a in arrays.items() if a.size
-    }
+    stored = {"content": np.frombuffer(text, np.uint8)} | arrays
     with replacing(path, overwrite) as scratch, h5netcdf.File(scratch, "w") as file:
         file.attrs.update(pcca_kind=kind, format_version=FORMAT_VERSION, sha256=_checksum(stored))
         for name, array in stored.items():
@@ -62,7 +72,8 @@ def write(path: str | os.PathLike, kind: str, content: Any, overwrite: bool) -> 
             file.create_variable(name, tuple(sizes), data=array)
 
 
-def read(path: str | os.PathLike, kind: str) -> Any:
+def read(path: str | os.PathLike, kind: str, types: Mapping[str, Callable]) -> tuple[int, Any]:
+    """The format and the content. Only the named tuples in `types` can be made."""
     if not Path(path).is_file():
         raise InputError(f"there is no file {str(path)!r}; check the path")
     damaged = InputError(f"{str(path)!r} is damaged or is not a saved pcca {kind}; save it again")
@@ -83,11 +94,19 @@ def read(path: str | os.PathLike, kind: str) -> Any:
         raise damaged
 
     def restore(node: dict[str, Any]) -> Any:
-        if not isinstance(node.get("$array"), str):
-            return node
-        return stored.get(node["$array"], np.zeros(0)).astype(node["dtype"]).reshape(node["shape"])
+        if isinstance(node.get("$array"), str) or (version > 1 and "$values" in node):
+            values = node["$values"] if "$values" in node else stored.get(node["$array"], [])
+            return np.asarray(values, node["dtype"]).reshape(node["shape"])
+        if version > 1 and "$type" in node:
+            return types[node["$type"]](**node["fields"])
+        if version > 1 and ("$dict" in node or "$tuple" in node):
+            return dict(node["$dict"]) if "$dict" in node else tuple(node["$tuple"])
+        return node
 
-    return json.loads(stored["content"].tobytes(), object_hook=restore)
+    try:
+        return version, json.loads(stored["content"].tobytes(), object_hook=restore)
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged from error
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> str:

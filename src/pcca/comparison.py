@@ -11,14 +11,18 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats
 
-from pcca import choose, dataset
-from pcca.dataset import Rows
 from pcca.errors import InputError, listed
-from pcca.export import identified
-from pcca.fitting import carry_out, check_choices, plan
-from pcca.inference.digest import digest
-from pcca.prediction import Predictor
-from pcca.result import Fit
+from pcca.fitted import Fit
+from pcca.fitting import carry_out, plan
+from pcca.inference.data.digest import Digest
+from pcca.inference.posterior import Draws
+from pcca.inference.summaries.conditional import condition
+from pcca.inference.summaries.mixing import r_hat_and_ess
+from pcca.inputs import dataset
+from pcca.inputs.dataset import Rows
+from pcca.results.export import identified
+from pcca.results.prediction import log_scales
+from pcca.spec import Request, methods_for
 from pcca.timing import compiling
 
 if TYPE_CHECKING:
@@ -45,9 +49,13 @@ class Comparison:
 
     def plot(self) -> "Figure":
         """The methods' own draws of the leading correlations and coefficients, overlaid."""
-        from pcca.plots import overlay
+        from pcca.display.plots import overlay
 
-        return overlay({name: _quantities(fit) for name, fit in self.fits.items()}, self.reference)
+        draws = {
+            name: _quantities(fit, fit._result.posterior.distribution.draws())
+            for name, fit in self.fits.items()
+        }
+        return overlay(draws, self.reference)
 
 
 def compare(
@@ -76,68 +84,51 @@ def compare(
 
     The other arguments are those of `pcca.fit`.
     """
-    runs = _runs(methods, {"model": model, **settings}, missing, seed)
+    runs = _runs(
+        methods, {"model": model, **settings}, missing=missing, seed=seed, progress=progress
+    )
     reference = reference or next((n for n in ("nuts", "gibbs") if n in runs), next(iter(runs)))
     if reference not in runs or not 0 <= holdout <= 0.5:
         raise InputError(f"reference must be one of {listed(runs)}, and holdout at most 0.5")
-    source, rows = dataset.read(
+    source = dataset.read(
         views, covariates, formula=formula, id_column=id_column, drop_incomplete=missing == "drop"
     )
-    if not rows.whole:
+    if (rows := source.rows) is None:
         raise InputError("compare needs every row in memory; pass a subset of the rows")
     held = np.random.default_rng(seed).permutation(len(rows.values)) < holdout * len(rows.values)
-    train, test = _subset(rows, ~held), _subset(rows, held)
-    source = source._replace(digest=digest([train.values]))
-    plans = {
-        label: plan(source, seed=seed, progress=progress, **run) for label, run in runs.items()
-    }
+    train, test = rows.subset(~held), rows.subset(held)
+    source = source._replace(digest=Digest(train.values), rows=train)
+    plans = {label: plan(source, request) for label, request in runs.items()}
 
-    fits, costs = {}, {}
+    fits, draws, costs = {}, {}, {}
     for label, planned in plans.items():
         with compiling() as spent:
             start = time.perf_counter()
-            fits[label] = carry_out(*planned, train, "auto", missing, 0.9)
-            _ = fits[label]._results.own
+            fits[label] = carry_out(planned, 0.9)
+            draws[label] = fits[label]._result.posterior.distribution.draws()
             seconds = time.perf_counter() - start
         costs[label] = {"seconds": seconds - spent.seconds, "compile_seconds": spent.seconds}
-    standard = _quantities(fits[reference])
-    table = {label: _row(fit, costs[label], standard, test) for label, fit in fits.items()}
+    standard = _quantities(fits[reference], draws[reference])
+    table = {
+        name: _row(fit, draws[name], costs[name], standard, test) for name, fit in fits.items()
+    }
     return Comparison(pd.DataFrame.from_dict(table, "index").rename_axis("method"), fits, reference)
 
 
-def _runs(
-    methods: Any, shared: dict[str, Any], missing: str, seed: int
-) -> dict[str, dict[str, Any]]:
-    methods = (
-        [methods] if isinstance(methods, str) else methods or choose.methods_for(shared["model"])
-    )
+def _runs(methods: Any, shared: dict[str, Any], **fixed: Any) -> dict[str, Request]:
+    methods = [methods] if isinstance(methods, str) else methods or methods_for(shared["model"])
     named = (
         methods if isinstance(methods, Mapping) else {name: {"method": name} for name in methods}
     )
-    runs = {
-        label: {**dict.fromkeys(_SETTINGS), "method": "auto", **shared, **own}
-        for label, own in named.items()
-    }
-    for run in runs.values():
-        if unknown := set(run) - set(_SETTINGS):
-            raise InputError(
-                f"compare does not take {listed(unknown)}; it takes {listed(_SETTINGS)}"
-            )
-        check_choices(
-            run["model"], run["method"], run.get("n_components"), missing, "auto", None, seed
-        )
-    return runs
+    if unknown := {key for own in (shared, *named.values()) for key in own} - set(_SETTINGS):
+        raise InputError(f"compare does not take {listed(unknown)}; it takes {listed(_SETTINGS)}")
+    return {label: Request(**{**shared, **own}, **fixed) for label, own in named.items()}
 
 
-def _subset(rows: Rows, keep: np.ndarray) -> Rows:
-    order = np.argsort(np.argsort(rows.order)[keep])
-    return Rows(rows.values[keep], rows.labels[keep], order, True)
-
-
-def _quantities(fit: Fit) -> xr.DataArray:
+def _quantities(fit: Fit, draws: Draws) -> xr.DataArray:
     """Draws of the supported correlations and all coefficients: (chain, draw, quantity)."""
     layout, shown = fit._layout, [max(n, 1) for n in fit.n_shared_by_pair.values()]
-    variables, coords = identified(layout, fit._results.own.params, shown)
+    variables, coords = identified(layout, draws.params, shown)
     labels = [f"correlation {pair}" for pair in coords["pair"]]
     covariates = layout.covariates.features
     labels += [
@@ -148,28 +139,30 @@ def _quantities(fit: Fit) -> xr.DataArray:
     return xr.DataArray(values, {"quantity": labels}, ("chain", "draw", "quantity"))
 
 
-def _row(fit: Fit, cost: dict[str, float], standard: xr.DataArray, test: Rows) -> dict[str, Any]:
-    results: Any = fit._results
-    own, stats, bound = _quantities(fit), results.own.stats, results.outcome.bound
-    spread, sampled = standard.std(_DRAW), fit.settings["method"] in ("gibbs", "nuts", "auto")
+def _row(
+    fit: Fit, draws: Draws, cost: dict[str, float], standard: xr.DataArray, test: Rows
+) -> dict[str, Any]:
+    own, stats, bound = _quantities(fit, draws), draws.stats, fit._result.posterior.bound
+    spread = standard.std(_DRAW)
     row = {"model": fit.settings["model"], "converged": fit.converged, **cost}
-    row["bound"] = np.nan if bound is None or sampled else bound - fit._layout.log_scale
+    row["bound"] = np.nan if bound is None else bound - fit._layout.log_scale
     row["mean_error"] = float(
         np.sqrt((((own.mean(_DRAW) - standard.mean(_DRAW)) / spread) ** 2).mean())
     )
     row["sd_ratio"] = float((own.std(_DRAW) / spread).median())
     row |= dict.fromkeys(["r_hat", "ess_per_second", "divergences", "pareto_k", "held_out"], np.nan)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # the table itself shows a large Pareto k
-        if sampled:
-            row["r_hat"] = np.max(array_stats.rhat(own.values, chain_axis=0, draw_axis=1))
-            ess = array_stats.ess(own.values, chain_axis=0, draw_axis=1)
-            row["ess_per_second"] = np.min(ess) / cost["seconds"]
-        if "log_ratio" in stats and np.ptp(stats["log_ratio"]) > 0:
+    if fit.settings["method"] in ("gibbs", "nuts"):
+        row["r_hat"], ess = r_hat_and_ess(own.values)
+        row["ess_per_second"] = ess / cost["seconds"]
+    if "log_ratio" in stats and np.ptp(stats["log_ratio"]) > 0:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # the table itself shows a large Pareto k
             # psislw negates its input, as leave-one-out weights need.
             row["pareto_k"] = float(array_stats.psislw(-stats["log_ratio"].ravel())[1])
     if "diverging" in stats:
         row["divergences"] = stats["diverging"].sum()
-    if len(test.values) and fit._estimates.gaussian:
-        row["held_out"] = Predictor(fit._estimates, test, None, None, own=True).log_density().mean()
+    if len(test.values) and not fit.settings["own_likelihood"]:
+        x, ys = fit._layout.standardise(test.values)
+        density = condition(fit._result.predictive, x, ys).predictive_density()
+        row["held_out"] = np.mean(density - log_scales(fit._layout, ys))
     return row

@@ -1,24 +1,25 @@
 """`pcca.fit`: tables in, a `Fit` out."""
 
+import warnings
 from collections.abc import Callable
-from dataclasses import asdict
-from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcca import choose, dataset, streaming
-from pcca.analysis import Analysis
-from pcca.dataset import Rows
-from pcca.errors import InputError, listed
-from pcca.job import Job
-from pcca.layout import Layout
+from pcca.errors import ConvergenceWarning, InputError
+from pcca.fitted import Fit
+from pcca.inference.data.compressed import Compressed
+from pcca.inference.data.sample import Sample
+from pcca.inference.result import Result, analyse
+from pcca.inference.spec import Spec, Unsuitable
+from pcca.inputs import dataset, streaming
+from pcca.inputs.dataset import Source
+from pcca.inputs.digests import Digest
+from pcca.inputs.layout import Layout
+from pcca.inputs.standardise import standardise
 from pcca.models.priors import Prior
-from pcca.options import Options
-from pcca.partial import Digest
-from pcca.result import Fit
-from pcca.significance import TESTS
-from pcca.standardise import Scaling, Source, standardise
+from pcca.options import Options, check_level
+from pcca.spec import Request, resolve, settings
 
 
 def fit(
@@ -49,7 +50,7 @@ def fit(
         method: "auto", "exact", "em", "cavi", "svi", "nuts" or "gibbs".
         n_components: For PPCCA, the dimension (default: all), "bic" or "cv". For the Bayesian
             models, a bound on the factors, shared and private together (default: as needed).
-        prior: Hyperparameters, as a `pcca.Prior`.
+        prior: Hyperparameters, as a `pcca.Prior`. With one, the default method is Gibbs.
         seed: Fixes every random step.
         formula: Terms to make of the covariates, such as "age + C(site)".
         id_column: A column that holds the row labels, in the tables that have it.
@@ -63,116 +64,102 @@ def fit(
     Raises:
         InputError: The input cannot be used; the message says why and what to do.
     """
-    check_choices(model, method, n_components, missing, test, blocks, seed)
-    if not 0 < level < 1:
-        raise InputError(f"level must lie between 0 and 1, as in 0.95, not {level!r}")
-    rows: Rows | None
-    if isinstance(views, Digest) or streaming.is_lazy(views):
-        if formula or id_column or blocks is not None:
-            raise InputError(
-                "formula, id_column and blocks need tables in memory; compute terms as columns"
-            )
-        if not isinstance(views, Digest):
-            views = streaming.digest(views, covariates, missing=missing)
-        elif covariates is not None or missing == "drop":
-            raise InputError(
-                "a digest holds its covariates and gaps already; set them in pcca.digest"
-            )
-        source, rows = views.finish()
-    else:
-        drop = missing == "drop"
-        source, rows = dataset.read(
-            views,
-            covariates,
-            formula=formula,
-            id_column=id_column,
-            drop_incomplete=drop,
-            blocks=blocks,
-        )
-    planned = plan(source, model, method, n_components, prior, options, seed, progress)
-    return carry_out(*planned, rows, test, missing, level)
-
-
-def carry_out(
-    job: Job,
-    layout: Layout,
-    notes: list[str],
-    rows: Rows | None,
-    test: str,
-    missing: str,
-    level: float,
-) -> Fit:
-    analysis = Analysis(job, layout, rows, test)
-    return Fit(layout, analysis, rows, _settings(analysis, test, missing), tuple(notes), level)
-
-
-def plan(
-    source: Source,
-    model: str | Callable[..., Any],
-    method: str,
-    n_components: int | str | None,
-    prior: Prior | None,
-    options: Options | None,
-    seed: int,
-    progress: bool,
-) -> tuple[Job, Layout, list[str]]:
-    """Standardise the data, and resolve the model and the method."""
-    options, prior = options or Options(), prior or Prior()
-    if not isinstance(prior, Prior) or not isinstance(options, Options):
-        raise InputError("prior must be a pcca.Prior, and options a pcca.Options")
-    name, custom = ("custom", model) if callable(model) else (model, None)
-    scaling: Scaling = "view" if name == "gspcca" else "column"
-    layout, data, notes = standardise(source, scaling if options.scale else "none", not custom)
-    if name == "auto":
-        name, why = choose.model_for(data, method)
-        notes.insert(0, f"Chose model {name!r}: {why}.")
-    method = choose.method_for(name, data) if method == "auto" else method
-    choose.check_data(name, method, data, layout)
-    try:
-        hyper = prior.for_views(dict(zip(layout.names, data.widths, strict=True)))
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    k = int(n_components) if isinstance(n_components, Integral) else n_components
-    if isinstance(k, int) and name != "ppcca":
-        k = min(k, sum(data.widths) + 1, data.n)
-    return Job(data, name, custom, method, hyper, k, options, int(seed), progress), layout, notes
-
-
-def check_choices(
-    model: Any, method: str, n_components: Any, missing: str, test: str, blocks: Any, seed: Any
-) -> None:
-    """Refuse what can be refused without reading the data."""
-    choose.check_names(model, method)
-    likelihood = model == "ppcca" or method in ("exact", "em")
-    whole = isinstance(n_components, Integral) and int(n_components) >= int(not likelihood)
-    if not (n_components is None or whole or (likelihood and n_components in ("bic", "cv"))):
-        raise InputError(
-            f"n_components must be None or a positive whole number, or for PPCCA also 0, 'bic' "
-            f"or 'cv'; not {n_components!r}"
-        )
-    if missing not in ("model", "drop"):
-        raise InputError(f"missing must be 'model' or 'drop', not {missing!r}")
-    if test not in TESTS:
-        raise InputError(f"test must be one of {listed(TESTS)}, not {test!r}")
+    check_level(level)
     if blocks is not None and test in ("wilks", "pillai"):
         raise InputError(f"test={test!r} cannot respect blocks; use test='permutation'")
-    if not isinstance(seed, Integral) or int(seed) < 0:
-        raise InputError(f"seed must be a whole number from 0 up, not {seed!r}")
+    test = "permutation" if blocks is not None and test == "auto" else test
+    request = Request(model, method, n_components, prior, options, missing, test, seed, progress)
+    if not (isinstance(views, Digest) or streaming.is_lazy(views)):
+        reading = {"formula": formula, "id_column": id_column, "drop_incomplete": missing == "drop"}
+        return carry_out(
+            plan(dataset.read(views, covariates, blocks=blocks, **reading), request), level
+        )
+    if formula or id_column or blocks is not None:
+        raise InputError(
+            "formula, id_column and blocks need tables in memory; compute terms as columns"
+        )
+    if not isinstance(views, Digest):
+        views = streaming.digest(views, covariates, missing=missing, progress=progress)
+    elif covariates is not None or missing == "drop":
+        raise InputError("a digest holds its covariates and gaps already; set them in pcca.digest")
+    return carry_out(plan(views.finish(), request), level)
 
 
-def _settings(analysis: Analysis, test: str, missing: str) -> dict[str, Any]:
-    """What was resolved, as plain data."""
-    job, gaps = analysis.job, analysis.job.data.gaps
-    options = asdict(job.options) | {"guide": job.options.guide and repr(job.options.guide)}
-    return {
-        "model": job.model,
-        "method": job.method,
-        "n_components": analysis.outcome.n_components,
-        "prior": [hyper._asdict() for hyper in job.hyper],
-        "seed": job.seed,
-        "missing": missing,
-        "missing_cells": int(gaps.counts @ np.hstack(gaps.missing).sum(axis=1)) if gaps else 0,
-        "own_likelihood": analysis.outcome.pointwise is not None,
-        "test": test,
-        "options": options,
-    }
+class Plan(NamedTuple):
+    """A fit that nothing but a failed computation can now stop.
+
+    `own_rows` are the x and ys for a likelihood of the user's own, in the order given.
+    """
+
+    request: Request
+    source: Source
+    layout: Layout
+    sample: Sample
+    data: Compressed
+    spec: Spec
+    notes: list[str]
+    own_rows: tuple | None
+
+
+def plan(source: Source, request: Request) -> Plan:
+    """Standardise the data, and resolve the model and the method."""
+    layout, sample, data, notes = standardise(source, request.scaling, not callable(request.model))
+    spec, chosen = resolve(request, data, layout)
+    if spec.test == "permutation" and source.rows is None:
+        raise InputError(
+            "permutation tests need rows that this fit does not hold; use test='auto' without "
+            "blocks, or fit a subset in memory"
+        )
+    own_rows = _own_rows(spec, source, layout, data) if spec.custom else None
+    return Plan(request, source, layout, sample, data, spec, chosen + notes, own_rows)
+
+
+def _own_rows(spec: Spec, source: Source, layout: Layout, data: Compressed) -> tuple | None:
+    from pcca.inference.methods import declared
+    from pcca.results.declarative import check_sites
+
+    model, rows = declared.model_of(spec), None
+    if declared.needs_rows(model):
+        if source.rows is None:
+            raise InputError("a likelihood of your own needs every row in memory; fit a subset")
+        x, ys = layout.standardise(source.rows.as_given())
+        rows = np.column_stack([x, np.ones(len(x))]), ys
+    x, ys = rows or (data.x, list(data.ys))
+    check_sites(model, (x, data.widths, spec.n_components or 2, ys))
+    return rows
+
+
+def carry_out(planned: Plan, level: float) -> Fit:
+    request, source, layout, sample, data, spec, notes, own_rows = planned
+    blocks = None
+    if source.rows and spec.test == "permutation":
+        blocks = np.zeros(len(sample.x), int) if source.blocks is None else source.blocks
+    try:
+        result, faults = analyse(sample, data, spec, blocks, own_rows)
+    except Unsuitable as error:
+        raise InputError(str(error)) from None
+    posterior, notes = result.posterior, list(notes)
+    k, most = posterior.n_components, spec.most_components(data.widths, data.residual_df)
+    if spec.model != "ppcca" and k < most and _is_limiting(result, spec):
+        notes.append(f"All {k} factors are in use, so n_components may be limiting the answer.")
+    if not posterior.converged:
+        stopped = (
+            f"it stopped after {len(posterior.objective):,} steps; raise Options(max_iterations)"
+        )
+        mixed = f"{' and '.join(faults)}; raise Options(draws, target_accept)"
+        notes.append(f"NOT CONVERGED: {mixed if faults else stopped}.")
+        warnings.warn(notes[-1], ConvergenceWarning, stacklevel=3)
+    # Maximum likelihood counts all N rows, where a Bayesian fit counts N - 1.
+    counted = (data.n + 1) / data.n if spec.method in ("exact", "em") else 1
+    result.posterior = posterior._replace(
+        objective=posterior.objective - counted * layout.log_scale
+    )
+    used = settings(request, spec, data, k) | {"own_likelihood": own_rows is not None}
+    return Fit(layout, result, source.rows, used, tuple(notes), level)
+
+
+def _is_limiting(result: Result, spec: Spec) -> bool:
+    factors = result.posterior.factors
+    if result.count.total == result.posterior.n_components:
+        return True
+    return factors is not None and not spec.noise.correlated and bool(factors.active().all())

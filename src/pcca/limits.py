@@ -6,9 +6,6 @@ MAX_SHORTER_SIDE = 10_000
 MAX_FULL_NOISE_WIDTH = 2_000
 MAX_LOOSE_CELLS = 200_000_000
 MAX_COPIED_CELLS = 25_000_000
-SAMPLED_CELLS = 2_000_000
-MAX_DRAWN_VALUES = 40_000_000
-USUAL_DRAWN_VALUES = 5_000_000
 MAX_EXPORTED_VALUES = 25_000_000
 
 
@@ -43,8 +40,6 @@ def chunk_rows(width: int) -> int:
     return max(2048, 200_000 // width)
 
 
-def sampling_stride(n_rows: int, width: int) -> int:
-    """A fit keeps every row if that is cheap, and otherwise every so-manyth."""
-    if n_rows * width <= MAX_COPIED_CELLS or n_rows <= 4 * width:
-        return 1
-    return n_rows // max(SAMPLED_CELLS // width, 4 * width)
+def keeps_rows(n_rows: int, width: int) -> bool:
+    """A fit keeps a copy of every row if that is cheap, or if packing them would save nothing."""
+    return n_rows * width <= MAX_COPIED_CELLS or n_rows <= 10 * width

@@ -10,6 +10,11 @@ from pcca.errors import InputError
 from pcca.models.priors import PAPER_PRIOR
 
 
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, as in 0.95, not {level!r}")
+
+
 @dataclass(frozen=True)
 class Options:
     """Fine control of `pcca.fit`. None means the method's own default.
@@ -31,7 +36,7 @@ class Options:
         draws: Kept draws in each chain.
         target_accept: The acceptance rate that NUTS adapts to.
         guide: For SVI, a NumPyro autoguide class, or any function from a model to a guide.
-        permutations: Rearrangements in a permutation test.
+        permutations: The most sign flips or permutations in a test.
     """
 
     starts: int | None = None

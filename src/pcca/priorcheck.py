@@ -8,12 +8,15 @@ import numpy as np
 import xarray as xr
 from numpyro.infer import Predictive
 
-from pcca import choose, dataset, export, limits, reference
+from pcca import limits
 from pcca.errors import InputError
 from pcca.fitting import plan
-from pcca.inference import sites
-from pcca.inference.compress import Compressed
+from pcca.inference.methods import cavi, declared, sites
+from pcca.inputs import dataset
 from pcca.models.priors import Prior
+from pcca.results import export
+from pcca.results.declarative import check_sites
+from pcca.spec import Request
 
 
 def prior_predictive(
@@ -32,20 +35,21 @@ def prior_predictive(
     The views supply only names, means and scales. The groups are `prior`, `prior_predictive`
     and `observed_data`; the other arguments are those of `pcca.fit`.
     """
-    choose.check_names(model, "auto")
-    source, rows = dataset.read(views, covariates, formula=formula, drop_incomplete=True)
-    job, layout, _ = plan(source, model, "auto", n_components, prior, None, seed, False)
-    if not 0 < draws * rows.values.size <= limits.MAX_EXPORTED_VALUES:
+    request = Request(model, n_components=n_components, prior=prior, seed=seed)
+    planned = plan(dataset.read(views, covariates, formula=formula, drop_incomplete=True), request)
+    rows, layout, data, spec = planned.source.rows, planned.layout, planned.data, planned.spec
+    if rows is None or not 0 < draws * rows.values.size <= limits.MAX_EXPORTED_VALUES:
         raise InputError(
             f"draws times cells must lie between 1 and {limits.MAX_EXPORTED_VALUES:,}; "
             "ask for fewer draws, or pass fewer rows"
         )
-    x, ys = layout.standardise(rows.values)
-    declared, k = reference.declared(job), n_components or _default_bound(job.model, job.data)
-    arguments = (x, job.data.widths, k, None)
-    reference.check_sites(declared, arguments)
+    x, ys = layout.standardise(rows.as_given())
+    most, generator = spec.most_components(data.widths, data.residual_df), declared.model_of(spec)
+    k = n_components or (most if spec.model == "ppcca" else min(most, cavi.FIRST_BOUND))
+    arguments = (x, data.widths, k, None)
+    check_sites(generator, arguments)
     with jax.enable_x64(True):
-        drawn = Predictive(declared, num_samples=draws)(jax.random.key(seed), *arguments)
+        drawn = Predictive(generator, num_samples=draws)(jax.random.key(seed), *arguments)
         drawn = {name: np.asarray(values)[None] for name, values in drawn.items()}
     fresh = np.concatenate(
         [v for name, v in sorted(drawn.items(), key=_by_view) if _is_data(name)], -1
@@ -61,16 +65,11 @@ def prior_predictive(
     variables, coords = export.identified(layout, params, [1] * (len(ys) * (len(ys) - 1) // 2))
     groups = {
         "prior": variables,
-        "prior_predictive": export.by_view(layout, rows, fresh),
-        "observed_data": export.by_view(layout, rows, np.hstack(ys)),
+        "prior_predictive": export.by_view(layout, fresh),
+        "observed_data": export.by_view(layout, np.hstack(ys)),
     }
     coords |= export.coordinates(layout, rows)
     return xr.DataTree.from_dict({name: export.dataset(g, coords) for name, g in groups.items()})
-
-
-def _default_bound(model: str, data: Compressed) -> int:
-    most = choose.most_components(model, data)
-    return most if model == "ppcca" else min(most, 10)
 
 
 def _is_data(name: str) -> bool:

@@ -27,7 +27,7 @@ def run(args: Namespace) -> None:
         for name in _TABLES:
             write_csv(getattr(result, name), folder / f"{name}.csv")
         write_csv(result.variance_explained, folder / "variance_explained.csv", index=True)
-        if result._rows and result._rows.whole:
+        if result._rows:
             write_csv(
                 result.transform().add_prefix("component_"), folder / "scores.csv", index=True
             )

@@ -7,8 +7,8 @@ import pandas as pd
 from pcca.cli.inputs import Files, file_format, with_categories
 from pcca.cli.outputs import check_free, staged, write_csv
 from pcca.errors import InputError, listed
-from pcca.files import read_table
 from pcca.flow.network import flow_network
+from pcca.inputs.files import read_table
 
 _LINKS_SHOWN = 20
 

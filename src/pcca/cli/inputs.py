@@ -8,12 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from pcca import examples, formulas
+from pcca import examples
 from pcca.errors import InputError, listed
-from pcca.files import Format, read_batches, read_table
-from pcca.join import join_frames
-from pcca.partial import Digest
-from pcca.streaming import CELLS_A_BATCH, digest
+from pcca.inputs import formulas
+from pcca.inputs.digests import Digest
+from pcca.inputs.files import Format, read_batches, read_table
+from pcca.inputs.join import join_frames
+from pcca.inputs.streaming import CELLS_A_BATCH, digest
 
 Column = tuple[str, str]
 _LARGE_FILE = 500_000_000

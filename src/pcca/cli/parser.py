@@ -4,7 +4,6 @@ import argparse
 import csv
 from pathlib import Path
 
-_MODELS = ["auto", "ppcca", "bpcca", "gspcca", "gspcca-diag"]
 _METHODS = ["auto", "exact", "em", "cavi", "svi", "nuts", "gibbs"]
 
 
@@ -56,7 +55,7 @@ def _tables(parser: argparse.ArgumentParser, missing: str) -> None:
     _list(parser, "--covariates", "columns to account for")
     _list(parser, "--categorical", "covariates whose values are labels, though they look numeric")
     add("--formula", help="terms to make of the covariates, such as 'age + C(site)'")
-    add("--model", default="auto", choices=_MODELS, help="default: chosen by the data's shape")
+    add("--model", default="auto", help="such as ppcca or bpcca (default: by the data's shape)")
     add("--n-components", type=_number_or_word, metavar="K", help="default: as many as needed")
     add("--missing", default=missing, choices=["model", "drop"], help=f"gaps (default: {missing})")
     add("--seed", type=int, default=0)
@@ -83,7 +82,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--blocks", metavar="COL", help="permute rows only within this column's groups")
     add("--level", type=float, default=0.9, help="of the intervals (default: 0.9)")
     add("--stream", action="store_true", help="read one file in pieces (default: if it is large)")
-    add("--draws", type=int, metavar="N", help="for each chain, if the summary asks for more")
+    add("--draws", type=int, metavar="N", help="for each chain of a sampler")
     add("--paper", action="store_true", help="use the settings of Mukuta and Harada (2014)")
 
     compare = command("compare", "fit by several methods, and compare their answers and costs")

@@ -7,11 +7,11 @@ import pandas as pd
 
 from pcca.cli.inputs import Files, file_format, read_files
 from pcca.cli.outputs import check_free, staged, write_csv
-from pcca.covariates import complete_rows
 from pcca.errors import InputError, listed
-from pcca.layout import Block, Layout
-from pcca.prediction import Predictor
-from pcca.storage import load
+from pcca.fitted import load
+from pcca.inputs.covariates import complete_rows
+from pcca.inputs.layout import Block, Layout
+from pcca.results.prediction import Predictor
 
 _ROWS_SHOWN = 10
 
@@ -26,7 +26,7 @@ def run(args: Namespace) -> None:
     check_free(args, ["scores.csv", *(f"{stem}.csv" for stem in stems.values())])
     form = file_format(args, *layout.encoding.levels)
     files = read_files(args.files, form, args.id or layout.id_column, id_is_optional=not args.id)
-    rows = Predictor(fit._estimates, None, *_tables(files, layout))
+    rows = Predictor(fit, *_tables(files, layout))
     scores, filled = rows.scores().add_prefix("component_"), rows.filled()
 
     shown = {f"Predicted {name}": table for name, table in filled.items() if name not in rows.given}
@@ -35,7 +35,7 @@ def run(args: Namespace) -> None:
         print(f"\n{title}:\n{table.to_string(max_rows=_ROWS_SHOWN, max_cols=8)}")
     if args.out is None:
         return
-    limits = rows.limits(fit.level) if fit._estimates.gaussian else {}
+    limits = {} if fit.settings["own_likelihood"] else rows.limits(fit.level)
     with staged(args) as folder:
         write_csv(scores, folder / "scores.csv", index=True)
         for name, table in filled.items():

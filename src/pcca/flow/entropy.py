@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from pcca.errors import InputError
 from pcca.flow import timeline
 from pcca.flow.measure import Flows, Setup
 from pcca.flow.plan import Request
 from pcca.flow.series import Series
-from pcca.inference.autoregression import lagged
+from pcca.inference.series.autoregression import lagged
+from pcca.options import check_level
 
 REDUCED = (
     "The series are short for so many channels, so only their leading principal components were "
@@ -88,8 +88,7 @@ def transfer_entropy(
     own = (lags if value is None else value for value in (source_lags, target_lags))
     request = Request(next(own), next(own), model, trends, seed)
     request.check()
-    if not 0 < level < 1:
-        raise InputError(f"level must lie between 0 and 1, as in 0.95, not {level!r}")
+    check_level(level)
     others = {} if given is None else {"given": given}
     if isinstance(given, Mapping):
         others = {f"given {name}": value for name, value in given.items()}

@@ -7,9 +7,9 @@ from scipy.special import softmax
 
 from pcca.errors import InputError
 from pcca.flow.series import Series, terms
-from pcca.inference import granger
-from pcca.inference.autoregression import lagged, with_history
-from pcca.inference.compress import principal
+from pcca.inference.linalg import principal
+from pcca.inference.series import granger
+from pcca.inference.series.autoregression import lagged, with_history
 
 _EXACT_UP_TO = 0.6
 _REDUCE_TO = 0.33

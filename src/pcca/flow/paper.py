@@ -4,14 +4,18 @@ import numpy as np
 
 from pcca.flow.measure import Setup
 from pcca.flow.series import Series
-from pcca.inference import cavi, granger
-from pcca.inference.autoregression import lagged
-from pcca.inference.digest import compress
+from pcca.inference.data.compressed import compress
+from pcca.inference.data.sample import from_arrays
+from pcca.inference.evidence.count import PAPER_THRESHOLD
+from pcca.inference.methods import cavi
+from pcca.inference.parts import NOISES
+from pcca.inference.series import granger
+from pcca.inference.series.autoregression import lagged
+from pcca.inference.spec import Climbing, Scheme, Spec
 from pcca.models.priors import PAPER_PRIOR
 
 _COMPONENTS = 5
-_THRESHOLD = 50
-_SETTINGS = cavi.Settings(3, True, 1e-4, True, scheme=cavi.Scheme(shift=False))
+_CLIMBING = Climbing(3, True, 1e-4, True, scheme=Scheme(shift=False))
 
 
 def paper_bits(setup: Setup, source: Series, rows: np.ndarray, seed: int) -> float:
@@ -23,13 +27,13 @@ def paper_bits(setup: Setup, source: Series, rows: np.ndarray, seed: int) -> flo
     known = [lagged(series.raw, own, rows) for series in (setup.target, *setup.given)]
     x = np.hstack([setup.exogenous()[rows, 1:], *known])
     ys = [setup.target.raw[rows], lagged(source.raw, range(1, setup.source_lags + 1), rows)]
-    data, p = compress(x, ys), x.shape[1]
+    data = compress(from_arrays(x, ys))
     hyper = PAPER_PRIOR.for_views(dict(zip("ab", data.widths, strict=True)))
-    state = cavi.run(data, "isotropic", hyper, _COMPONENTS, _SETTINGS, seed).state
+    spec = Spec("gspcca", NOISES["gspcca"], hyper, climbing=_CLIMBING, seed=seed)
+    posterior = cavi.run(data, spec, _COMPONENTS)
 
-    shared = np.all([view.ard.precision()[p:] < _THRESHOLD for view in state.views], axis=0)
-    scores = []
-    for view, y in zip(state.params(p), data.ys, strict=True):
+    shared, scores = np.all(posterior.factors.relevance() < PAPER_THRESHOLD, axis=0), []
+    for view, y in zip(posterior.point, data.ys, strict=True):
         scaled = view.solve_noise(view.loadings)
         gain = np.linalg.solve(np.eye(_COMPONENTS) + view.loadings.T @ scaled, scaled.T)
         z = ((y - data.x @ view.coefficients.T) @ gain.T)[:, shared]

@@ -10,8 +10,8 @@ from pcca.errors import InputError, listed
 from pcca.flow.measure import Flows, Setup, measure
 from pcca.flow.paper import paper_bits
 from pcca.flow.series import Series
-from pcca.inference import granger
-from pcca.inference.autoregression import lagged
+from pcca.inference.series import granger
+from pcca.inference.series.autoregression import lagged
 
 MODELS = ("auto", "ppcca", "gspcca")
 TRENDS = ("auto", "difference", "ignore")

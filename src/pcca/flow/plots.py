@@ -8,8 +8,8 @@ from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
+from pcca.display.plots import GREY, Figure, panels, text
 from pcca.errors import InputError, listed
-from pcca.plots import GREY, Figure, panels, text
 
 _MOST_LABELS = 40
 

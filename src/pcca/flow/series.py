@@ -6,8 +6,8 @@ import numpy as np
 
 from pcca.errors import InputError, listed
 from pcca.flow.timeline import Timeline
-from pcca.inference import autoregression
-from pcca.inference.compress import principal
+from pcca.inference.linalg import principal
+from pcca.inference.series import autoregression
 
 _SURROGATES = 40
 _LEAST_STEPS = 8

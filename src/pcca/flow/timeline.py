@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pcca import covariates as encoder
 from pcca.errors import InputError, listed
-from pcca.join import Joined, join
+from pcca.inputs import covariates as encoder
+from pcca.inputs.join import Joined, join
 
 MAX_TRIALS = 2000
 

@@ -1,0 +1,1 @@
+"""From rows to what the updates and the resampling read."""

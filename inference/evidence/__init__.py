@@ -1,0 +1,1 @@
+"""What resampling the independent units says, without trusting the model."""

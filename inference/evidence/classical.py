@@ -1,0 +1,40 @@
+"""Wilks's and Pillai's sequential tests of partial canonical correlations."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import fdtrc
+
+
+class Tests(NamedTuple):
+    """Entry k tests that correlation k and all later ones are zero."""
+
+    correlation: np.ndarray
+    wilks: np.ndarray
+    f: np.ndarray
+    df1: np.ndarray
+    df2: np.ndarray
+    p_wilks: np.ndarray
+    pillai: np.ndarray
+    p_pillai: np.ndarray
+
+
+def sequential(correlations: np.ndarray, rank_a: Any, rank_b: int, df: int) -> Tests:
+    """Rao's F for Wilks's lambda, and Pillai's F. `df` is N - 1 less the covariates' rank.
+
+    `correlations` may have leading axes, for many pairs at once, and so may `rank_a`.
+    """
+    squares = np.minimum(correlations**2, 1 - 1e-16)
+    k = np.arange(squares.shape[-1])
+    a, b = np.maximum(rank_a - k, 1), rank_b - k
+    log_wilks = np.cumsum(np.log1p(-squares)[..., ::-1], axis=-1)[..., ::-1]
+    several = a**2 + b**2 > 5
+    s = np.sqrt(np.where(several, (a * a * b * b - 4.0) / np.maximum(a * a + b * b - 5, 1), 1))
+    df1, df2 = a * b, (df - (rank_a + rank_b + 1) / 2) * s - a * b / 2 + 1
+    f = np.expm1(-log_wilks / s) * df2 / df1
+
+    pillai, size = np.cumsum(squares[..., ::-1], axis=-1)[..., ::-1], np.minimum(a, b)
+    pillai_df = size * (df - np.maximum(rank_a, rank_b))
+    pillai_f = pillai / np.maximum(size - pillai, 1e-300) * pillai_df / df1
+    p_wilks, p_pillai = fdtrc(df1, df2, f), fdtrc(df1, pillai_df, pillai_f)
+    return Tests(correlations, np.exp(log_wilks), f, df1, df2, p_wilks, pillai, p_pillai)

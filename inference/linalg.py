@@ -1,0 +1,104 @@
+"""Ranks, roots and principal directions of NumPy tables."""
+
+import numpy as np
+
+# Cross-products resolve singular values down to about 1e-8 of the largest; keep clear of that.
+RANK_TOLERANCE = 1e-6
+TINY = 1e-300
+# Up to this size a whole eigendecomposition takes a few hundredths of a second.
+_EXACT_UP_TO = 500
+
+
+def root(scatter: np.ndarray) -> np.ndarray:
+    """A square F with F'F = scatter, which follows any rescaling of the columns."""
+    scale = np.sqrt(np.diag(scatter))
+    divisor = np.where(scale > 0, scale, 1.0)
+    values, vectors = np.linalg.eigh(scatter / divisor / divisor[:, None])
+    values[values < values[-1] * 1e-15] = 0
+    return (vectors * np.sqrt(values)) @ vectors.T * scale
+
+
+def shortened(rows: np.ndarray) -> np.ndarray:
+    """Rows with the same cross-products: a square of them, where that at least halves them."""
+    return root(rows.T @ rows) if len(rows) > 2 * rows.shape[1] > 0 else rows
+
+
+def unit_columns(rows: np.ndarray) -> np.ndarray:
+    """Columns of length one; those of zeros stay so."""
+    return rows / np.maximum(np.linalg.norm(rows, axis=-2, keepdims=True), TINY)
+
+
+def principal(rows: np.ndarray, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Left singular vectors and singular values, up to the numerical rank or the `most` leading."""
+    if most is not None and min(rows.shape) > max(_EXACT_UP_TO, 3 * most):
+        span = _leading_span(rows, most)
+        vectors, values = principal(span.T @ rows, most)
+        return span @ vectors, values
+    wide = rows.shape[1] > len(rows)
+    squares, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
+    values = np.sqrt(np.maximum(squares[::-1], 0))
+    values = values[values > RANK_TOLERANCE * values.max(initial=0)][:most]
+    vectors = vectors[:, ::-1][:, : len(values)]
+    return vectors if wide else rows @ (vectors / values), values
+
+
+def _leading_span(rows: np.ndarray, count: int) -> np.ndarray:
+    """Subspace iteration, with the oversampling that Halko, Martinsson and Tropp (2011) advise."""
+    span = np.random.default_rng(0).standard_normal((len(rows), count + 10))
+    for _ in range(3):
+        span = np.linalg.qr(rows @ (rows.T @ span))[0]
+    return span
+
+
+def basis(rows: np.ndarray) -> np.ndarray:
+    """Orthonormal columns with the same span, whatever the columns' units."""
+    vectors = principal(unit_columns(rows))[0]
+    # A second pass restores the digits that forming cross-products cost.
+    return vectors @ np.linalg.inv(np.linalg.cholesky(vectors.T @ vectors)).T
+
+
+def without(span: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """What is left of `rows` outside an orthonormal `span`."""
+    return rows - span @ (span.T @ rows)
+
+
+def independent_columns(rows: np.ndarray) -> np.ndarray:
+    """Which columns add something to the columns before them."""
+    span, keep, rank = np.empty(rows.shape, order="F"), np.zeros(rows.shape[1], bool), 0
+    for j, column in enumerate(rows.T):
+        rest = without(span[:, :rank], without(span[:, :rank], column))
+        keep[j] = np.linalg.norm(rest) > RANK_TOLERANCE * np.linalg.norm(column)
+        if keep[j]:
+            span[:, rank], rank = rest / np.linalg.norm(rest), rank + 1
+    return keep
+
+
+def alike(masks: np.ndarray) -> list[np.ndarray]:
+    """The positions of each distinct row of a boolean matrix."""
+    groups: dict[bytes, list[int]] = {}
+    for position, mask in enumerate(np.packbits(masks, axis=1)):
+        groups.setdefault(mask.tobytes(), []).append(position)
+    return [np.array(group) for group in groups.values()]
+
+
+def count_spikes(
+    values: np.ndarray, shape: tuple[int, int], total: float | None = None, margin: float = 1.1
+) -> int:
+    """How many singular values stand clear of the Marchenko-Pastur edge of those below them.
+
+    `total` is the sum of all their squares, if only the leading ones are given. The default
+    `margin` is about the edge's own fluctuation at 50 x 50.
+    """
+    squares, k = values**2, np.arange(len(values))
+    short, long = (np.maximum(side - k, 1) for side in sorted(shape))
+    left = (squares.sum() if total is None else total) - np.cumsum(squares) + squares
+    clear = squares > margin * left / (short * long) * (np.sqrt(short) + np.sqrt(long)) ** 2
+    return int(np.max(k[clear & (2 * k < min(shape))] + 1, initial=0))
+
+
+def bartlett(rng: np.random.Generator, df: float, size: int, *batch: int) -> np.ndarray:
+    """Square upper triangles T with T'T ~ Wishart(df, I), which is singular if df < size."""
+    left, diagonal = np.maximum(df - np.arange(size), 0), np.arange(size)
+    out = np.triu(rng.standard_normal((*batch, size, size)), 1) * (left > 0)[:, None]
+    out[..., diagonal, diagonal] = np.sqrt(2 * rng.standard_gamma(left / 2, (*batch, size)))
+    return out

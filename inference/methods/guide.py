@@ -1,0 +1,62 @@
+"""The mean-field family as a NumPyro guide, whose parameters start at given factors."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from pcca.inference.methods.bound import View
+from pcca.inference.methods.updates import Latent
+from pcca.inference.parts.distributions import LoadingsNormal, positive, triangle
+from pcca.inference.parts.loadings import Loadings
+
+Param = Callable[..., Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """Takes the arguments of `generative.Model`. Each row stands for `weight` rows."""
+
+    views: tuple[View, ...]
+    latent: Latent
+    weight: float = 1.0
+
+    def factors(self, param: Param = numpyro.param) -> tuple[tuple[View, ...], Latent]:
+        """The factors, each number passed through `param(name, start, constraint=...)`."""
+        views = tuple(
+            View(
+                _loadings(param, f"w_{m}", w),
+                ard._replace(free=ard.free.trainable(param, f"alpha_{m}")),
+                noise.trainable(param, f"{noise.site}_{m}"),
+            )
+            for m, (w, ard, noise) in enumerate(self.views)
+        )
+        from_x, from_ys, covariance = self.latent
+        from_ys = tuple(param(f"z_from_y_{m}", jnp.array(h)) for m, h in enumerate(from_ys))
+        root = triangle(param, "z_root", covariance)
+        return views, Latent(param("z_from_x", jnp.array(from_x)), from_ys, root @ root.T)
+
+    def __call__(
+        self, x: Array, widths: Sequence[int], n_components: int, ys: Sequence[Array] | None = None
+    ) -> None:
+        views, latent = self.factors()
+        for m, (w, ard, noise) in enumerate(views):
+            numpyro.sample(f"alpha_{m}", ard.free.distribution())
+            numpyro.sample(f"w_{m}", LoadingsNormal(w))
+            numpyro.sample(f"{noise.site}_{m}", noise.distribution())
+        if ys is None:
+            return  # new rows take their z from the model's prior
+        with numpyro.plate("row", len(x)), numpyro.handlers.scale(scale=self.weight):
+            numpyro.sample("z", dist.MultivariateNormal(latent.mean(x, ys), latent.covariance))
+
+
+def _loadings(param: Param, name: str, w: Loadings) -> Loadings:
+    mean, basis = (
+        param(f"{name}_{part}", jnp.array(getattr(w, part))) for part in ("mean", "basis")
+    )
+    mixing = None if w.mixing is None else param(f"{name}_mixing", jnp.array(w.mixing))
+    return Loadings(mean, basis, positive(param, f"{name}_variance", w.variance), mixing)

@@ -1,0 +1,45 @@
+"""The one loop that runs an ascent, owns its limits and says why it stopped."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Stopping(NamedTuple):
+    """Stop once a step gains less than `absolute + relative * |objective|`."""
+
+    absolute: float
+    relative: float = 0.0
+
+
+class Ascent(NamedTuple):
+    """The last state, the objective after each step, and whether the steps had become small."""
+
+    state: Any
+    objective: np.ndarray
+    converged: bool
+
+
+def ascend(
+    step: Callable[[Any], tuple[Any, float]], state: Any, stop: Stopping, limit: int
+) -> Ascent:
+    """Apply `step`, which returns a state and its objective. A breakdown ends in NaN."""
+    trace, small = [-np.inf], False
+    while len(trace) <= limit and not small and not np.isnan(trace[-1]):
+        try:
+            with np.errstate(divide="raise", over="raise", invalid="raise"):
+                state, value = step(state)
+        except (np.linalg.LinAlgError, FloatingPointError):
+            value = np.nan
+        small = value - trace[-1] < stop.absolute + stop.relative * abs(value)
+        trace.append(float(value))
+    return Ascent(state, np.array(trace[1:]), bool(small))
+
+
+def best(ascents: list[Ascent]) -> Ascent:
+    """The start that ended highest."""
+    finite = [a for a in ascents if np.isfinite(a.objective[-1])]
+    if not finite:
+        raise FloatingPointError("the objective was not finite from any start")
+    return max(finite, key=lambda a: a.objective[-1])

@@ -1,0 +1,143 @@
+"""The E step: the joint distribution of each row's z and its missing values.
+
+The other updates need only the moments of the completed rows, so they never ask about gaps.
+A view that a row lacks altogether is left out of that row. Filling it in would slow the sampler,
+and would make mean-field shrink the view's loadings.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcca.inference.arrays import LOG_2PI, Array, inverse_root, namespace, trailing
+from pcca.inference.data.compressed import Compressed, Gaps
+from pcca.inference.linalg import bartlett
+from pcca.inference.methods import updates
+from pcca.inference.methods.problem import Patterns, Problem
+from pcca.inference.methods.updates import Given, Statistics
+from pcca.inference.parts import forms
+from pcca.inference.parts.cells import Cells, by_pattern, missing_cells
+
+
+class Rows(NamedTuple):
+    """z ~ N(mean, root @ root') with a root for each pattern, and each view's missing cells."""
+
+    mean: Array
+    root: Array
+    logdet: Array
+    views: list[Cells]
+
+
+def condition(problem: Problem, gaps: Patterns, given: Given) -> Rows:
+    p, views = problem.x.shape[1], []
+    precision, linear = np.eye(len(given.grams[0]) - p), 0.0
+    for y, holes, present, w, lam, gram in zip(problem.ys, *gaps[:2], *given, strict=True):
+        view = missing_cells(holes, w[:, p:], lam)
+        precision = precision + present[:, None, None] * gram[p:, p:] - view.lost
+        linear += filled(view, y, problem.x @ w[:, :p].T, lam) @ forms.times(lam, w[:, p:])
+        linear -= present[gaps.pattern, None] * problem.x @ gram[:p, p:]
+        views.append(view)
+    root, logdet = inverse_root(precision)
+    return Rows(by_pattern(root @ root.mT, gaps.pattern, linear), root, logdet, views)
+
+
+def filled(view: Cells, y: Array, fitted: Array, precision: Array) -> Array:
+    """`y` with its missing cells at their means, given the `fitted` W u."""
+    return y - view.solve(forms.times(precision, (y - fitted).T).T)
+
+
+def _second_moments(gaps: Patterns, u: Array, covariance: Array) -> list[Array]:
+    """<U'U> over all rows, then over those with each view, given a covariance for each pattern."""
+
+    def over(patterns: np.ndarray) -> Array:
+        spread = namespace(covariance).tensordot(gaps.counts * patterns, covariance, 1)
+        return (patterns[gaps.pattern, None] * u).T @ u + trailing(spread, u.shape[1])
+
+    every = over(np.ones(len(gaps.counts)))
+    return [every, *(every if present.all() else over(present) for present in gaps.present)]
+
+
+def guess(problem: Problem, z: Array, covariance: Array) -> Statistics:
+    """The statistics of a starting value for Z, with missing cells at their column's mean."""
+    stats = updates.statistics(problem, z, covariance)
+    if problem.gaps is None:
+        return stats
+    u, each = np.hstack([problem.x, z]), np.tile(covariance, (len(problem.gaps.counts), 1, 1))
+    return stats._replace(by_view=tuple(_second_moments(problem.gaps, u, each)[1:]))
+
+
+def expect(problem: Problem, given: Given) -> Statistics:
+    """The statistics under the best q(z, missing cells)."""
+    p, gaps = problem.x.shape[1], problem.gaps
+    if gaps is None:
+        q = updates.latent(given, p)
+        return updates.statistics(problem, q.mean(problem.x, problem.ys), q.covariance)
+    rows = condition(problem, gaps, given)
+    xp, covariance = namespace(rows.mean), rows.root @ rows.root.mT
+    u = xp.concat([problem.x, rows.mean], axis=1)
+    uu, *by_view = _second_moments(gaps, u, covariance)
+    entropy = gaps.counts @ (rows.logdet + (len(uu) - p) * (LOG_2PI + 1) / 2)
+    yus, yys = [], []
+    for view, y, noise, w, lam, _ in zip(
+        rows.views, problem.ys, problem.noises, *given, strict=True
+    ):
+        whole = filled(view, y, u @ w.T, lam).T
+        yz, yy = view.spread(covariance, noise)
+        yus.append(whole @ u + yz @ np.eye(len(uu))[p:])
+        yys.append(noise.outer(whole, whole) + yy)
+        entropy += gaps.counts @ view.entropy
+    return Statistics(uu, tuple(yus), tuple(yys), entropy, tuple(by_view))
+
+
+def draw(problem: Problem, given: Given, rng: np.random.Generator) -> Statistics:
+    """The statistics of one draw. The data must have come through `with_zero_rows`.
+
+    The rows that compression left out are zero, so they add only a Wishart draw to the
+    cross-products. A few rows from Bartlett's decomposition stand for them.
+    """
+    p, gaps = problem.x.shape[1], problem.gaps
+    k = len(given.grams[0]) - p
+    if gaps is None:
+        q = updates.latent(given, p)
+        root = np.linalg.cholesky(q.covariance).T
+        z = q.mean(problem.x, problem.ys) + rng.standard_normal((len(problem.x), k)) @ root
+        unseen = bartlett(rng, problem.n - len(z), k) @ root
+        return updates.statistics(problem, z, unseen.T @ unseen / problem.n)
+    rows = condition(problem, gaps, given)
+    normal, *cells = np.split(_normals(gaps, k, rng), np.cumsum([k, *problem.widths[:-1]]), axis=1)
+    u = np.hstack([problem.x, rows.mean + by_pattern(rows.root, gaps.pattern, normal)])
+    completed = [
+        (filled(view, y, u @ w.T, lam) + view.noise(own)).T
+        for view, y, own, w, lam, _ in zip(rows.views, problem.ys, cells, *given, strict=True)
+    ]
+    squares = tuple(noise.outer(y, y) for noise, y in zip(problem.noises, completed, strict=True))
+    uu, *by_view = _second_moments(gaps, u, np.zeros_like(rows.root))
+    return Statistics(uu, tuple(y @ u for y in completed), squares, 0.0, tuple(by_view))
+
+
+def _normals(gaps: Patterns, k: int, rng: np.random.Generator) -> np.ndarray:
+    """Standard normals for each row's z and missing cells, and Bartlett's for the zero rows."""
+    unknown = np.hstack([np.ones((len(gaps.counts), k)), *(own.mask for own in gaps.holes)]) > 0
+    cells = unknown[gaps.pattern]
+    out = np.zeros(cells.shape)
+    out[cells] = rng.standard_normal(cells.sum())
+    stand_ins = np.bincount(gaps.pattern)
+    for number in np.flatnonzero(gaps.counts > stand_ins):
+        size = unknown[number].sum()
+        rows = np.flatnonzero(gaps.pattern == number)[-size:]
+        df = gaps.counts[number] - stand_ins[number] + size
+        out[np.ix_(rows, unknown[number])] = bartlett(rng, df, size)
+    return out
+
+
+def with_zero_rows(data: Compressed, k: int) -> Compressed:
+    """For each compressed pattern, a zero row for each unknown in a row, or each row left out."""
+    if data.gaps is None:
+        return data
+    missing, pattern, counts = data.gaps
+    holes = zip(missing, data.gaps.present(), strict=True)
+    unknowns = k + sum(mask.sum(axis=1) * present for mask, present in holes)
+    left_out = np.maximum(counts - np.bincount(pattern), 0)
+    extra = np.repeat(np.arange(len(counts)), np.minimum(unknowns, left_out))
+    x, *ys = (np.pad(rows, ((0, len(extra)), (0, 0))) for rows in (data.x, *data.ys))
+    return Compressed(x, tuple(ys), data.n, Gaps(missing, np.append(pattern, extra), counts))

@@ -1,0 +1,142 @@
+"""The mean-field factors as a posterior, and draws of the conjugate models as `Draws`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pcca.inference.arrays import LOG_2PI
+from pcca.inference.data.compressed import Compressed
+from pcca.inference.methods import updates
+from pcca.inference.methods.bound import View
+from pcca.inference.methods.problem import pose
+from pcca.inference.parts import forms
+from pcca.inference.parts.ard import Ard
+from pcca.inference.parts.noise import Noise
+from pcca.inference.posterior import (
+    PREDICTIVE_DRAWS,
+    Draws,
+    Params,
+    Posterior,
+    ViewParams,
+    independent,
+    with_mean_error,
+)
+from pcca.inference.spec import Spec
+from pcca.models.priors import Hyper
+
+KIND = "mean-field approximation, narrower than the posterior"
+
+
+class Shape(NamedTuple):
+    """The data's `n`, the columns of its `x`, and how many of those are intercepts."""
+
+    n: int
+    p: int
+    intercepts: int
+
+    @classmethod
+    def of(cls, data: Compressed) -> "Shape":
+        return cls(data.n, data.x.shape[1], data.intercepts)
+
+    def params(self, weights: Sequence, noises: Sequence) -> Params:
+        pairs = zip(weights, noises, strict=True)
+        return tuple(ViewParams.from_weights(w, n, self.p, self.intercepts) for w, n in pairs)
+
+    def drawn(self, weights: Sequence, noises: Sequence, rng: np.random.Generator) -> Params:
+        """Draws, with those of mu if centring had integrated it out."""
+        params = self.params(weights, noises)
+        return params if self.intercepts else with_mean_error(params, self.n + 1, rng)
+
+
+def conjugate_draws(
+    shape: Shape,
+    kind: str,
+    priors: Sequence[tuple[Ard, Noise]],
+    values: tuple[Sequence, Sequence, Sequence],
+    rng: np.random.Generator,
+) -> Draws:
+    """From each view's flat draws of W, Psi and its free alphas, with their log priors."""
+    sites, log_prior = {}, {}
+    for m, ((ard, noise), w, psi, free) in enumerate(zip(priors, *values, strict=True)):
+        alpha, own = np.hstack([np.tile(ard.fixed, (len(w), 1)), free]), f"{noise.site}_{m}"
+        squares = np.einsum("ndk,ndk->nk", w, w)
+        sites[f"alpha_{m}"] = free
+        log_prior[f"alpha_{m}"] = ard.free.log_density(free)
+        log_prior[f"w_{m}"] = (
+            np.sum(w.shape[1] * (np.log(alpha) - LOG_2PI) - alpha * squares, 1) / 2
+        )
+        log_prior[own] = noise.log_density(noise.site_value(psi))
+    return Draws(shape.drawn(values[0], values[1], rng), kind, sites, log_prior, {})
+
+
+class MeanField(NamedTuple):
+    """q, and what it takes to make the same `n_draws` draws from it at any time.
+
+    `data` serve only to weigh those draws against the posterior, and are never saved.
+    """
+
+    views: tuple[View, ...]
+    hyper: tuple[Hyper, ...]
+    shape: Shape
+    n_draws: int
+    seed: int
+    data: Compressed | None
+
+    @classmethod
+    def of(cls, views: tuple[View, ...], data: Compressed, spec: Spec) -> "MeanField":
+        columns = len(views[0].loadings.basis)
+        count = spec.sampling.draws or spec.affordable_draws(data.widths, columns, 1000)
+        return cls(views, spec.hyper, Shape.of(data), count, spec.seed, data)
+
+    def posterior(self, objective: np.ndarray, converged: bool, bound: float) -> Posterior:
+        """Its point has W at its mean, and the noise at the inverse of its mean precision."""
+        noises = [forms.inverse(view.noise.precision()) for view in self.views]
+        point = self.shape.params([view.loadings.mean for view in self.views], noises)
+        k = point[0].loadings.shape[1]
+        return Posterior(point, self, k, objective, converged, float(bound), self)
+
+    def active(self) -> np.ndarray:
+        """Which latent columns some view uses: there, most of <w'w> comes from the mean."""
+        shares = [
+            np.sum(w.mean**2, axis=0) / (w.basis**2 @ w.variance.mean(axis=0) * len(w.mean))
+            for w, _, _ in self.views
+        ]
+        return np.max(shares, axis=0)[self.shape.p :] > 0.5
+
+    def relevance(self) -> np.ndarray:
+        """<alpha> for each view and latent column."""
+        return np.array([view.ard.precision()[self.shape.p :] for view in self.views])
+
+    def _sample(self, count: int, rng: np.random.Generator) -> tuple[list, list, list]:
+        normals = [rng.standard_normal((count, *view.loadings.mean.shape)) for view in self.views]
+        # Each is still standard normal, and a mean that rests on a wide prior is not blurred.
+        normals = [(e - e.mean(axis=0)) * np.sqrt(count / (count - 1)) for e in normals]
+        weights = [view.loadings.draw(e) for view, e in zip(self.views, normals, strict=True)]
+        return weights, [view.noise.draw(rng, count) for view in self.views], normals
+
+    def predictive(self) -> Params:
+        rng = np.random.default_rng([self.seed, 1])
+        weights, noises, _ = self._sample(min(PREDICTIVE_DRAWS, self.n_draws), rng)
+        return self.shape.drawn(weights, noises, rng)
+
+    def draws(self) -> Draws:
+        rng, (_, p, intercepts) = np.random.default_rng(self.seed), self.shape
+        weights, noises, normals = self._sample(self.n_draws, rng)
+        alphas = [view.ard.free.sample(rng, self.n_draws) for view in self.views]
+        priors = [
+            (Ard.prior(h, p, intercepts), view.noise.prior(h, len(view.loadings.mean)))
+            for h, view in zip(self.hyper, self.views, strict=True)
+        ]
+        flat = conjugate_draws(self.shape, KIND, priors, (weights, noises, alphas), rng)
+        if self.data is None or intercepts:
+            return independent(flat)
+
+        problem = pose(self.data, type(self.views[0].noise), self.hyper)
+        each = zip(zip(*weights, strict=True), zip(*noises, strict=True), strict=True)
+        ratio = np.array([updates.log_likelihood(problem, *one) for one in each])
+        ratio += sum(flat.log_prior.values())
+        for (w, ard, noise), e, psi, alpha in zip(self.views, normals, noises, alphas, strict=True):
+            ratio -= np.sum(1 - e**2, axis=(1, 2)) / 2 - w.entropy(len(w.mean))
+            ratio -= ard.free.log_density(alpha) + noise.log_density(noise.site_value(psi))
+        return independent(flat._replace(stats={"log_ratio": ratio}))

@@ -1,0 +1,65 @@
+"""Data and priors, in the form that the updates take."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcca.inference.arrays import Array
+from pcca.inference.data.compressed import Compressed
+from pcca.inference.parts.ard import Ard
+from pcca.inference.parts.cells import Holes
+from pcca.inference.parts.noise import Noise
+from pcca.models.priors import Hyper
+
+
+class Patterns(NamedTuple):
+    """For each view, its holes and which patterns have some of it; one that a row lacks has no
+    holes there. Then each row's pattern, and the real rows that each pattern has."""
+
+    holes: tuple[Holes, ...]
+    present: tuple[np.ndarray, ...]
+    pattern: np.ndarray
+    counts: np.ndarray
+
+
+class Problem(NamedTuple):
+    """Each tuple has an entry for each view; `ards` and `noises` are its priors."""
+
+    x: Array
+    ys: tuple[Array, ...]
+    yy: tuple[Array, ...]
+    n: int
+    rows: tuple[int, ...]
+    widths: tuple[int, ...]
+    ards: tuple[Ard, ...]
+    noises: tuple[Noise, ...]
+    gaps: Patterns | None
+
+
+def pose(
+    data: Compressed,
+    noise: type[Noise],
+    hyper: tuple[Hyper, ...],
+    widths: tuple[int, ...] | None = None,
+) -> Problem:
+    """`widths` are the views' true ones, if their columns were compressed."""
+    widths, gaps = widths or data.widths, None
+    if data.gaps is not None:
+        missing, pattern, counts = data.gaps
+        present = data.gaps.present()
+        holes = (
+            Holes.of(mask & own[:, None], pattern, counts)
+            for mask, own in zip(missing, present, strict=True)
+        )
+        gaps = Patterns(tuple(holes), tuple(own.astype(float) for own in present), pattern, counts)
+    return Problem(
+        data.x,
+        tuple(map(np.ascontiguousarray, data.ys)),
+        tuple(noise.outer(y.T, y.T) for y in data.ys),
+        data.n,
+        data.view_rows,
+        widths,
+        tuple(Ard.prior(h, data.x.shape[1], data.intercepts) for h in hyper),
+        tuple(map(noise.prior, hyper, widths)),
+        gaps,
+    )

@@ -1,0 +1,41 @@
+"""One way in for every method."""
+
+from pcca.inference.data.compressed import Compressed
+from pcca.inference.data.sample import Sample
+from pcca.inference.methods import cavi, gibbs, ppcca, selection
+from pcca.inference.posterior import Posterior
+from pcca.inference.spec import Spec
+
+
+def run(
+    sample: Sample, data: Compressed, spec: Spec, n_shared: int, rows: tuple | None
+) -> Posterior:
+    """`n_shared` is what the tests support. `rows` are for a likelihood of the user's own.
+
+    Samplers and SVI take their number of factors, and their start, from a closed-form fit.
+    """
+    if spec.model == "ppcca":
+        counted = data._replace(n=data.n + 1)
+        start = ppcca.fit(counted, spec, _dimension(sample, counted, spec))
+    else:
+        start = cavi.fit(data, spec, n_shared)
+    if spec.method == "gibbs":
+        return gibbs.fit(data, spec, start)
+    if not spec.shows_posterior:
+        return start
+    from pcca.inference.methods import declared  # which imports JAX
+
+    if spec.custom and spec.n_components is None:
+        # The user's prior may not switch factors off, so it gets just one to spare.
+        k = max(int(start.factors.active().sum()), n_shared) + 1
+        start = cavi.run(data, spec, k) if k < start.n_components else start
+    return declared.fit(data, spec, start, rows)
+
+
+def _dimension(sample: Sample, data: Compressed, spec: Spec) -> int:
+    most = spec.most_components(data.widths, data.residual_df)
+    if spec.n_components == "bic":
+        return selection.by_bic(data, most)
+    if spec.n_components == "cv":
+        return selection.by_cross_validation(sample, most, spec.seed)
+    return most if spec.n_components is None else spec.n_components

@@ -1,0 +1,104 @@
+"""Between a NumPyro model's sites and the parameters that the rest of the package reads."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro import handlers
+from numpyro.infer.util import compute_log_probs
+
+from pcca.inference.parts import forms
+from pcca.inference.posterior import Params, Posterior, Sites, ViewParams
+
+
+def trace(model: Callable, arguments: tuple) -> dict[str, Any]:
+    """One run of the model, for its sites' names and shapes."""
+    with jax.enable_x64(True):
+        return jax.eval_shape(lambda: _values(model, arguments))
+
+
+def _values(model: Callable, arguments: tuple) -> dict[str, Any]:
+    sites = handlers.trace(handlers.seed(model, 0)).get_trace(*arguments)
+    kept = {name: s for name, s in sites.items() if s["type"] in ("sample", "deterministic")}
+    return {name: jnp.asarray(site["value"]) for name, site in kept.items()}
+
+
+def to_params(sites: Sites, n_views: int, p: int) -> Params:
+    """From `w_m`, and `noise_m` as a matrix or its diagonal."""
+    pairs = [(sites[f"w_{m}"], sites[f"noise_{m}"]) for m in range(n_views)]
+    return tuple(
+        ViewParams.from_weights(w, n if n.ndim == w.ndim else n[..., None], p) for w, n in pairs
+    )
+
+
+def from_fit(start: Posterior) -> Sites:
+    """Starting values for the sites of the built-in parts."""
+    sites = {}
+    for m, view in enumerate(start.point):
+        sites[f"w_{m}"] = view.weights()
+        sites[f"psi_{m}"] = forms.times(view.noise, np.eye(len(view.mean)))
+        if start.factors is not None:
+            _, ard, noise = start.factors.views[m]
+            sites[f"alpha_{m}"] = ard.free.precision()
+            sites[f"{noise.site}_{m}"] = noise.site_value(view.noise)
+    return sites
+
+
+def _over_draws(function: Callable, sites: Sites) -> Any:
+    """Map over (chain, draw), one draw at a time to spare memory."""
+    shape = next(iter(sites.values())).shape[:2]
+    flat = {
+        name: values.reshape(np.prod(shape), *values.shape[2:]) for name, values in sites.items()
+    }
+    with jax.enable_x64(True):
+        out = jax.lax.map(lambda both: function(*both), (np.arange(np.prod(shape)), flat))
+        return jax.tree.map(lambda a: np.asarray(a).reshape(*shape, *a.shape[1:]), out)
+
+
+def log_prior(model: Callable, arguments: tuple, sites: Sites) -> Sites:
+    """For each sampled site outside the rows' plate."""
+
+    def one(_: jax.Array, values: dict) -> dict:
+        densities, seen = compute_log_probs(model, arguments, {}, values)
+        shared = [
+            n for n in densities if not seen[n]["is_observed"] and not seen[n]["cond_indep_stack"]
+        ]
+        return {name: densities[name] for name in shared}
+
+    return _over_draws(one, sites)
+
+
+def pointwise(
+    model: Callable, arguments: tuple, sites: Sites, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's log density, and simulated rows with the views side by side."""
+
+    def one(index: jax.Array, values: dict) -> tuple:
+        densities, seen = compute_log_probs(model, arguments, {}, values, sum_log_prob=False)
+        observed = [name for name in densities if seen[name]["is_observed"]]
+        keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), index), len(observed))
+        n_rows = len(arguments[0])
+        fresh = [
+            seen[n]["fn"].sample(k).reshape(n_rows, -1) for n, k in zip(observed, keys, strict=True)
+        ]
+        density = sum(densities[name].reshape(n_rows, -1).sum(axis=1) for name in observed)
+        return density, jnp.concatenate(fresh, axis=1)
+
+    return _over_draws(one, sites)
+
+
+def from_guide(
+    model: Callable, guide: Callable, params: dict, arguments: tuple, count: int, seed: int
+) -> tuple[Sites, np.ndarray]:
+    """Draws of all the model's unobserved sites as four chains, and log p - log q at each."""
+
+    def one(index: jax.Array, _: dict) -> tuple:
+        seeded = handlers.seed(guide, jax.random.fold_in(jax.random.key(seed), index))
+        log_q, drawn = compute_log_probs(seeded, arguments, {}, params)
+        log_p, seen = compute_log_probs(handlers.replay(model, drawn), arguments, {}, {})
+        kept = {n: s for n, s in seen.items() if s["type"] != "plate" and not s.get("is_observed")}
+        return {n: s["value"] for n, s in kept.items()}, sum(log_p.values()) - sum(log_q.values())
+
+    return _over_draws(one, {"": np.zeros((4, count // 4))})

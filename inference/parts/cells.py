@@ -1,0 +1,126 @@
+"""One view's missing cells, given each row's z.
+
+With L the noise precision and A the inverse of its missing block (zero elsewhere), the observed
+cells have precision L - L A L, and the missing ones are N(y - A L (y - W u), A).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcca.inference.arrays import LOG_2PI, Array, add_at, inverse_root, namespace
+from pcca.inference.parts import forms
+from pcca.inference.parts.noise import Noise
+
+
+class Holes(NamedTuple):
+    """Each pattern's missing columns: as a `mask` of ones and zeros, and as an `index` padded
+    with the view's width. Then each row's `pattern`, and the real rows that each pattern has."""
+
+    mask: np.ndarray
+    index: np.ndarray  # type: ignore[assignment]
+    pattern: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, missing: np.ndarray, pattern: np.ndarray, counts: np.ndarray) -> "Holes":
+        width, most = missing.shape[1], max(missing.sum(axis=1).max(), 1)
+        index = np.sort(np.where(missing, np.arange(width), width), axis=1)[:, :most]
+        return cls(missing.astype(float), index.copy(), pattern, counts)
+
+
+def by_pattern(matrices: Array, pattern: np.ndarray, rows: Array) -> Array:
+    """Each row times its own pattern's matrix."""
+    xp = namespace(matrices, rows)
+    if len(matrices) < rows.shape[1]:  # then trying every matrix takes less memory than copying
+        return xp.tensordot(rows, matrices, (1, 2))[np.arange(len(rows)), pattern]
+    return xp.einsum("nab,nb->na", matrices[pattern], rows)
+
+
+class Independent:
+    """Under noise that is not correlated, where A = diag(mask / tau).
+
+    `lost` is the information on z that each pattern lacks, W_z' L A L W_z.
+    """
+
+    def __init__(self, holes: Holes, w_z: Array, precision: Array) -> None:
+        xp = namespace(w_z, precision)
+        self.holes, self.w_z = holes, w_z
+        self.variance = xp.broadcast_to(1 / precision, (len(w_z), 1))
+        # The same sums either way; with few patterns, this order needs far less memory.
+        self.few = len(holes.mask) < w_z.shape[1]
+        if self.few:
+            self.lost = (holes.mask[:, None, :] * w_z.T) @ (precision * w_z)
+        else:
+            self.lost = xp.tensordot(holes.mask, w_z[:, :, None] * (precision * w_z)[:, None], 1)
+        self.entropy = holes.mask @ (xp.log(self.variance[:, 0]) + LOG_2PI + 1) / 2
+
+    def solve(self, rows: Array) -> Array:
+        """Each row times its A."""
+        return self.holes.mask[self.holes.pattern] * self.variance.T * rows
+
+    def noise(self, normal: Array) -> Array:
+        return self.holes.mask[self.holes.pattern] * self.variance.T**0.5 * normal
+
+    def spread(self, covariance: Array, noise: Noise) -> tuple[Array, Array]:
+        """Cov(y, z) and Cov(y, y), summed over the rows, for each pattern's covariance of z."""
+        xp, weight = namespace(covariance), self.holes.mask.T * self.holes.counts
+        if self.few:
+            yz = (weight[:, :, None] * xp.tensordot(self.w_z, covariance, (1, 1))).sum(axis=1)
+        else:
+            yz = xp.einsum("dab,db->da", xp.tensordot(weight, covariance, 1), self.w_z)
+        counts = weight.sum(axis=1, keepdims=True)
+        return yz, noise.outer(yz, self.w_z) + noise.outer(counts, self.variance)
+
+    def covariance_times(self, covariance: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Cov(y, y) @ weights, summed over the rows."""
+        weight = self.holes.mask.T * self.holes.counts
+        slopes = np.tensordot(self.holes.mask, self.w_z[:, :, None] * weights[:, None, :], 1)
+        through_z = np.einsum("da,dak->dk", self.w_z, np.tensordot(weight, covariance @ slopes, 1))
+        return through_z + weight.sum(axis=1, keepdims=True) * self.variance * weights
+
+
+class Correlated:
+    """The same under a dense precision. Padding points at one extra, dummy column."""
+
+    def __init__(self, holes: Holes, w_z: Array, precision: Array) -> None:
+        xp, index = namespace(w_z, precision), holes.index
+        self.holes, self.width = holes, len(w_z)
+        real = index < self.width
+        block = xp.pad(precision, (0, 1))[index[:, :, None], index[:, None, :]]
+        self.root, logdet = inverse_root(block + ~real[:, None, :] * np.eye(index.shape[1]))
+        self.inverse = self.root @ self.root.mT
+        self.half = self.root.mT @ xp.pad(precision @ w_z, ((0, 1), (0, 0)))[index]
+        self.lost = self.half.mT @ self.half
+        self.entropy = logdet + real.sum(axis=1) * (LOG_2PI + 1) / 2
+
+    def _apply(self, matrices: Array, rows: Array) -> Array:
+        padded = namespace(rows).pad(rows, ((0, 0), (0, 1)))
+        cells = np.arange(len(rows))[:, None] * (self.width + 1)
+        cells = cells + self.holes.index[self.holes.pattern]
+        values = by_pattern(matrices, self.holes.pattern, padded.ravel()[cells])
+        return add_at(padded.size, cells, values).reshape(padded.shape)[:, :-1]
+
+    def solve(self, rows: Array) -> Array:
+        return self._apply(self.inverse, rows)
+
+    def noise(self, normal: Array) -> Array:
+        return self._apply(self.root, normal)
+
+    def spread(self, covariance: Array, noise: Noise | None = None) -> tuple[Array, Array]:
+        slope, counts = self.root @ self.half, self.holes.counts[:, None, None]
+        cross, size, k = slope @ covariance, self.width + 1, covariance.shape[-1]
+        index = self.holes.index[:, :, None]
+        yz = add_at(size * k, index * k + np.arange(k), counts * cross)
+        yy = add_at(size**2, index * size + index.mT, counts * (cross @ slope.mT + self.inverse))
+        return yz.reshape(size, k)[:-1], yy.reshape(size, size)[:-1, :-1]
+
+    def covariance_times(self, covariance: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.spread(covariance)[1] @ weights
+
+
+Cells = Independent | Correlated
+
+
+def missing_cells(holes: Holes, w_z: Array, precision: Array) -> Cells:
+    return (Correlated if forms.is_dense(precision) else Independent)(holes, w_z, precision)

@@ -1,0 +1,55 @@
+"""q(W), a Gaussian over a view's coefficients and loadings together."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcca.inference.arrays import LOG_2PI, Array, namespace
+from pcca.inference.parts import forms
+from pcca.inference.parts.noise import Noise
+
+
+class Loadings(NamedTuple):
+    """W = mean + mixing @ (sqrt(variance) * E) @ basis.T, with E standard normal.
+
+    `mean` is (d, Q) and `basis` (Q, Q). `variance` is (d, Q), or (1, Q) if the rows are alike.
+    `mixing` is (d, d), or None if the rows are independent.
+    """
+
+    mean: Array
+    basis: Array
+    variance: Array
+    mixing: Array | None = None
+
+    def gram(self, width: int, precision: Array | None = None) -> Array:
+        """<W' L W>, or <W'W> without a precision L."""
+        precision = np.ones((1, 1)) if precision is None else precision
+        if self.mixing is None:
+            weight = forms.diagonal(precision)
+        else:
+            weight = (self.mixing * forms.times(precision, self.mixing)).sum(axis=0)[:, None]
+        spread = forms.over_rows(weight * self.variance, width)
+        fixed = self.mean.T @ forms.times(precision, self.mean)
+        return fixed + (self.basis * spread) @ self.basis.T
+
+    def excess(self, uu: Array, width: int, noise: Noise) -> Array:
+        """<W S W'> - <W> S <W>', in the form that the noise needs."""
+        rows = (self.variance @ (self.basis * (uu @ self.basis)).sum(axis=0))[:, None]
+        if self.mixing is not None:
+            return noise.outer(self.mixing * rows.T, self.mixing)
+        if noise.correlated:
+            return namespace(rows).diag(rows[:, 0])
+        return noise.outer(rows, np.full(rows.shape, width / len(rows)))
+
+    def entropy(self, width: int) -> Array:
+        xp, columns = namespace(*self), len(self.basis)
+        total = forms.over_rows(xp.log(self.variance) + LOG_2PI + 1, width).sum() / 2
+        total += width * xp.linalg.slogdet(self.basis)[1]
+        if self.mixing is not None:
+            total += columns * xp.linalg.slogdet(self.mixing)[1]
+        return total
+
+    def draw(self, normal: Array) -> Array:
+        """W for standard normal input of shape (..., d, Q)."""
+        error = (self.variance**0.5 * normal) @ self.basis.T
+        return self.mean + (error if self.mixing is None else self.mixing @ error)

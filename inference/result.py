@@ -1,0 +1,144 @@
+"""A posterior and the evidence, side by side, and the findings that tables are made of."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pcca.inference.arrays import threads_for
+from pcca.inference.data.compressed import Compressed
+from pcca.inference.data.sample import Sample
+from pcca.inference.evidence import count, sandwich
+from pcca.inference.evidence.adjusted import Adjusted, adjust
+from pcca.inference.evidence.count import Count
+from pcca.inference.evidence.reach import Judge, Measured
+from pcca.inference.evidence.tests import PairTest, test_pairs
+from pcca.inference.methods.run import run
+from pcca.inference.posterior import Params, Posterior
+from pcca.inference.spec import Spec
+from pcca.inference.summaries import canonical, mixing
+from pcca.inference.summaries.components import Components
+from pcca.inference.summaries.estimates import Bracket, Drawn, Estimate, Reach
+
+
+class Findings(NamedTuple):
+    """On the standardised scale: `correlations` and `held_out` for each pair of views, and
+    `coefficients` and `loadings` for each view. `limits` names where the limits are from."""
+
+    correlations: list[Estimate]
+    held_out: list[Reach]
+    coefficients: list[Estimate]
+    loadings: list[Estimate]
+    components: Components
+    limits: str
+
+
+class Result:
+    """The findings need refits, so a function may stand for them until they are first read."""
+
+    def __init__(
+        self,
+        posterior: Posterior,
+        tests: list[PairTest],
+        count: Count,
+        findings: Findings | Callable[[], Findings],
+    ) -> None:
+        self.posterior, self.tests, self.count, self._findings = posterior, tests, count, findings
+
+    @property
+    def findings(self) -> Findings:
+        if callable(self._findings):
+            self._findings = self._findings()
+        return self._findings
+
+    @cached_property
+    def predictive(self) -> Params:
+        return self.posterior.distribution.predictive()
+
+
+def analyse(
+    sample: Sample, data: Compressed, spec: Spec, blocks: np.ndarray | None, rows: tuple | None
+) -> tuple[Result, list[str]]:
+    """Test, then fit. Also returns what is wrong with a sampler's run.
+
+    `blocks` numbers the groups within which to permute, for a permutation test. `rows` are for a
+    likelihood of the user's own.
+    """
+    with threads_for(len(sample.x) * sum(data.widths)):
+        adjusted = adjust(sample)
+        tests, variates = test_pairs(adjusted, spec, sample.simulated, blocks)
+        shared = count.by_tests(tests, variates, len(data.ys))
+    with threads_for(data.cells):
+        posterior = run(sample, data, spec, shared.total, rows)
+    if spec.count == "ard" and posterior.factors is not None:
+        shared = count.by_ard(posterior.factors.relevance(), data.widths)
+    elif isinstance(spec.n_components, str):
+        shared = count.by_dimension(posterior.n_components, data.widths)
+    shared, faults = shared.at_most(posterior.n_components), []
+    if spec.method in ("gibbs", "nuts"):
+        faults = mixing.faults(posterior.distribution.draws(), shared.by_pair)
+        posterior = posterior._replace(converged=not faults)
+    findings = partial(_findings, sample, adjusted, spec, posterior, shared)
+    return Result(posterior, tests, shared, findings), faults
+
+
+def _findings(
+    sample: Sample, adjusted: Adjusted, spec: Spec, posterior: Posterior, shared: Count
+) -> Findings:
+    point, n_views = posterior.point, len(adjusted.views)
+    pairs, models = canonical.pairs(n_views), canonical.correlations(point)
+    # PPCCA shows the dimension it was given; the others what is supported, and one more.
+    k = posterior.n_components if spec.model == "ppcca" else shared.total
+    shown = [
+        len(rho) if spec.model == "ppcca" else min(len(rho), n + 1)
+        for rho, n in zip(models, shared.by_pair, strict=True)
+    ]
+    with threads_for(len(sample.x) * sum(y.shape[1] for y in sample.ys)):
+        judge = Judge(adjusted, spec, posterior, shared)
+        measured: list[Measured | None] = [
+            None if spec.custom else judge.best(pair, size, n)
+            for pair, size, n in zip(pairs, shown, shared.by_pair, strict=True)
+        ]
+        held_out = [
+            own.outside[0] if own else Reach.unknown(size)
+            for own, size in zip(measured, shown, strict=True)
+        ]
+        if spec.shows_posterior:
+            return _from_draws(posterior, shown, k, held_out)
+
+        correlations: list[Estimate] = []
+        for pair, own, rho, outside in zip(pairs, measured, models, held_out, strict=True):
+            bracket = (
+                judge.brackets(pair, own)[0]
+                if own
+                else Bracket(rho, outside, outside, rho[:1] ** 0)
+            )
+            correlations.append(
+                bracket if spec.compete else bracket._replace(value=rho[: len(outside.value)])
+            )
+        joint = measured[0] if n_views == 2 else judge.best(range(n_views), k, k) if k else None
+        components, loadings = judge.components(joint, k)
+        coefficients = sandwich.coefficients(sample, point)
+    return Findings(correlations, held_out, [*coefficients], [*loadings], components, "resampling")
+
+
+def _from_draws(posterior: Posterior, shown: list[int], k: int, held_out: list[Reach]) -> Findings:
+    draws = posterior.distribution.draws()
+    correlations = [
+        rho[..., :size]
+        for rho, size in zip(canonical.correlations(draws.params), shown, strict=True)
+    ]
+    reference = canonical.with_fixed_signs(canonical.loadings(posterior.point, k))
+    loadings = [
+        Drawn(own.mean(axis=(0, 1)), own)
+        for own in canonical.aligned(canonical.loadings(draws.params, k), reference)
+    ]
+    return Findings(
+        [Drawn(np.median(rho, axis=(0, 1)), rho) for rho in correlations],
+        held_out,
+        [Drawn(view.coefficients.mean(axis=(0, 1)), view.coefficients) for view in draws.params],
+        [*loadings],
+        Components.of_model(posterior.point, [own.value for own in loadings]),
+        draws.kind,
+    )

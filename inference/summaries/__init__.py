@@ -1,0 +1,1 @@
+"""Posterior -> correlations, axes, loadings and predictions."""

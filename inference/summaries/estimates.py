@@ -1,0 +1,76 @@
+"""Estimates that can give their limits at any level."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy.special import stdtrit
+
+
+class Estimate(Protocol):
+    @property
+    def value(self) -> np.ndarray: ...
+
+    def limits(self, level: float) -> np.ndarray:
+        """Lower and upper ends, along a new first axis."""
+
+
+def _ends(level: float) -> np.ndarray:
+    return np.array([1 - level, 1 + level]) / 2
+
+
+def fisher(correlations: Any) -> np.ndarray:
+    return np.arctanh(np.clip(correlations, 1e-15 - 1, 1 - 1e-15))
+
+
+class Drawn(NamedTuple):
+    """With the quantiles of draws (chain, draw, ...) for limits."""
+
+    value: np.ndarray
+    draws: np.ndarray
+
+    def limits(self, level: float) -> np.ndarray:
+        if self.value.size == 0:
+            return np.stack([self.value] * 2)
+        return np.quantile(self.draws, _ends(level), axis=(0, 1))
+
+
+class Spread(NamedTuple):
+    """With Student's limits about a `centre`."""
+
+    value: np.ndarray
+    centre: np.ndarray
+    error: np.ndarray
+    df: Any
+
+    def limits(self, level: float) -> np.ndarray:
+        half = stdtrit(self.df, _ends(level)[1]) * self.error
+        return np.stack([self.centre - half, self.centre + half])
+
+
+class Reach(NamedTuple):
+    """The correlations of fixed scores, with their standard errors on Fisher's scale."""
+
+    value: np.ndarray
+    error: np.ndarray
+    df: float
+
+    @classmethod
+    def unknown(cls, k: int) -> "Reach":
+        return cls(np.full(k, np.nan), np.full(k, np.nan), 1.0)
+
+    def limits(self, level: float) -> np.ndarray:
+        return np.tanh(Spread(self.value, fisher(self.value), self.error, self.df).limits(level))
+
+
+class Bracket(NamedTuple):
+    """Canonical correlations, which lie between what fitted directions reach `outside` the rows
+    they were fitted to and `inside` them. Gaps weaken both by the scores' `reliability`."""
+
+    value: np.ndarray
+    outside: Reach
+    inside: Reach
+    reliability: np.ndarray
+
+    def limits(self, level: float) -> np.ndarray:
+        lower, upper = self.outside.limits(level)[0], self.inside.limits(level)[1]
+        return np.stack([np.fmax(lower, 0), np.maximum(np.fmin(upper / self.reliability, 1), 0)])

@@ -1,0 +1,212 @@
+"""Figures. Each is a matplotlib Figure made without pyplot, so nothing global is touched."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib.figure
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from pcca.display import summary
+from pcca.errors import InputError, listed
+from pcca.results.prediction import Predictor
+from pcca.results.tables import Tables
+
+BLUE, ORANGE, GREY = "#1f6fb2", "#d9822b", "#9aa0a6"
+_MOST_COMPONENTS = 8
+
+
+class Figure(matplotlib.figure.Figure):
+    """Shows itself in a notebook whether or not pyplot has been set up."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(buffer := io.BytesIO(), format="png", dpi=100)
+        return buffer.getvalue()
+
+
+def panels(
+    width: float, height: float, rows: int = 1, columns: int = 1, **shared: Any
+) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel()
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def text(name: object, longest: int = 40) -> str:
+    """A user's name as a label: not too long, and not read as mathematics."""
+    name = str(name)
+    return (name if len(name) <= longest else name[: longest - 1] + "…").replace("$", r"\$")
+
+
+def _intervals(ax: Any, table: pd.DataFrame, labels: list[str], colours: Any) -> None:
+    position = np.arange(len(table))
+    ax.hlines(position, table.lower, table.upper, colors=colours, linewidth=2)
+    ax.scatter(table.estimate, position, c=colours, zorder=3)
+    ax.set_yticks(position, labels)
+    ax.set_ylim(len(table) - 0.4, -0.6)
+
+
+class Plots:
+    """The figures of one fit."""
+
+    def __init__(self, fit: Tables) -> None:
+        self.fit = fit
+
+    def correlations(self) -> Figure:
+        """Each pair's correlations with their intervals; grey where unsupported."""
+        table = summary.components(self.fit)
+        figure, (ax,) = panels(6.5, 1.2 + 0.28 * len(table))
+        labels = [f"{text(r.view_a)} ~ {text(r.view_b)}  {r.component}" for r in table.itertuples()]
+        colours = np.where(table.support == "unsupported", GREY, BLUE).tolist()
+        _intervals(ax, table, labels, colours)
+        label = f"partial correlation, with {self.fit.level:.0%} interval (grey: unsupported)"
+        ax.set(xlim=(-0.01, 1), xlabel=label)
+        return figure
+
+    def variance(self) -> Figure:
+        """Each view's variance, by source and shared component."""
+        table = self.fit.variance_explained
+        shared = table.iloc[:, 1:-2]
+        if shared.shape[1] > _MOST_COMPONENTS:
+            rest = shared.iloc[:, _MOST_COMPONENTS - 1 :].sum(axis=1)
+            shared = shared.iloc[:, : _MOST_COMPONENTS - 1].assign(**{"other shared": rest})
+        table = pd.concat([table.iloc[:, :1], shared, table.iloc[:, -2:]], axis=1)
+        blues = colormaps["Blues"](np.linspace(0.85, 0.35, shared.shape[1]))
+        figure, (ax,) = panels(6.5, 1.5 + 0.4 * len(table))
+        for name, colour in zip(table, [ORANGE, *blues, GREY, "#e3e5e8"], strict=True):
+            left = table.cumsum(axis=1)[name] - table[name]
+            ax.barh(range(len(table)), table[name], left=left, color=colour, ec="white", label=name)
+        ax.set_yticks(range(len(table)), list(map(text, table.index)))
+        ax.set(xlim=(0, 1), xlabel="share of variance, averaged over columns")
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.invert_yaxis()
+        figure.legend(loc="outside upper center", ncols=min(table.shape[1], 5), frameon=False)
+        return figure
+
+    def loadings(self, component: int = 1, top: int = 10) -> Figure:
+        """Each view's largest loadings, in standard deviations left after the covariates."""
+        table = self.fit.loadings
+        self._check(component, table.component.nunique())
+        views, points = self.fit._layout.views, self.fit._result.posterior.point
+        height = 1.3 + 0.28 * min(top, max(len(view.used) for view in views))
+        figure, axes = panels(3.4 * len(views), height, 1, len(views), sharex=True)
+        for ax, view, params in zip(axes, views, points, strict=True):
+            own = table[(table.view == view.name) & (table.component == component)].set_index(
+                "feature"
+            )
+            spread = (view.scale * np.sqrt(params.variance()))[view.order]
+            own = own[["estimate", "lower", "upper"]].div(spread, axis=0)
+            own = own.loc[own.estimate.abs().nlargest(top).index]
+            _intervals(ax, own, [text(name, 24) for name in own.index], BLUE)
+            ax.axvline(0, color=GREY, linewidth=0.8)
+            ax.set_title(text(view.name))
+        figure.supxlabel(f"standardised loading on component {component}", fontsize="medium")
+        return figure
+
+    def scores(
+        self, colour: Any = None, component: int = 1, views: Any = None, covariates: Any = None
+    ) -> Figure:
+        """A component's scores from one view against those from the other, for its strongest pair.
+
+        `colour` names a covariate (default: the first), or is a column of its own. The rows are
+        the fitted ones unless `views` and `covariates` are given.
+        """
+        shared = self.fit._result.findings.components.loadings
+        self._check(component, shared[0].shape[1])
+        rows = Predictor(self.fit, views, covariates)
+        pair = sorted(np.argsort([-np.mean(block[:, component - 1] ** 2) for block in shared])[:2])
+        x, y = (rows.scores(only=m)[component].to_numpy() for m in pair)
+        values = _colour_values(rows.covariates(), colour)
+        figure, (ax,) = panels(6, 4.2)
+        step = len(x) // 5000 + 1
+        x, y, values = x[::step], y[::step], None if values is None else values.iloc[::step]
+        style = {"s": 16, "alpha": 0.75, "linewidths": 0}
+        if values is None:
+            ax.scatter(x, y, c=BLUE, **style)
+        elif values.dtype.kind in "fiu" and values.nunique() > 2:
+            figure.colorbar(ax.scatter(x, y, c=values, **style), label=text(values.name))
+        else:
+            groups = list(values.groupby(values, observed=True).indices.items())
+            marks = [ax.scatter(x[at], y[at], **style) for _, at in groups]
+            names = [text(level) for level, _ in groups]
+            if len(groups) <= 10:
+                figure.legend(
+                    marks, names, title=text(values.name), loc="outside right", frameon=False
+                )
+        x_label, y_label = (
+            f"component {component}, from {text(self.fit.view_names[m])}" for m in pair
+        )
+        ax.set(xlabel=x_label, ylabel=y_label)
+        return figure
+
+    def convergence(self) -> Figure:
+        """The objective at each iteration."""
+        values, settings = self.fit.objective, self.fit.settings
+        figure, (ax,) = panels(6.5, 2.6)
+        ax.plot(
+            np.arange(len(values)) + 1, values, color=BLUE, marker="." if len(values) < 60 else ""
+        )
+        names = {"exact": "log-likelihood", "em": "log-likelihood", "nuts": "log density"}
+        ax.set(xlabel="iteration", ylabel=names.get(settings["method"], "evidence lower bound"))
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        ax.ticklabel_format(axis="y", useOffset=False)
+        return figure
+
+    @staticmethod
+    def _check(component: int, available: int) -> None:
+        if not 1 <= component <= available:
+            raise InputError(f"there is no component {component} to draw; the fit has {available}")
+
+
+def _colour_values(covariates: pd.DataFrame, colour: Any) -> pd.Series | None:
+    if colour is None:
+        return covariates.iloc[:, 0] if covariates.shape[1] else None
+    if isinstance(colour, str):
+        if colour not in covariates:
+            raise InputError(f"colour must be a column, or one of {listed(covariates.columns)}")
+        return covariates[colour]
+    if isinstance(colour, pd.Series):
+        return colour.reindex(covariates.index)
+    if len(colour) != len(covariates):
+        raise InputError(
+            f"colour has {len(colour)} entries for {len(covariates)} rows; pass a Series"
+        )
+    return pd.Series(np.asarray(colour), covariates.index, name="")
+
+
+def overlay(draws: Mapping[str, Any], reference: str) -> Figure:
+    """Densities of two correlations and of the coefficients on which methods differ most."""
+    from scipy.stats import gaussian_kde
+
+    axes_of_draws, standard = ("chain", "draw"), draws[reference]
+    ratios = [
+        np.abs(np.log(d.std(axes_of_draws) / standard.std(axes_of_draws))) for d in draws.values()
+    ]
+    gaps = (
+        pd.concat([ratio.to_series() for ratio in ratios], axis=1)
+        .max(axis=1, skipna=False)
+        .dropna()
+    )
+    first = [name for name in gaps.index if name.startswith("correlation ")][:2]
+    names = first + list(
+        gaps[~gaps.index.str.startswith("correlation ")].nlargest(4 - len(first)).index
+    )
+    figure, axes = panels(2.7 * len(names) + 0.6, 2.9, 1, len(names))
+    for ax, name in zip(axes, names, strict=True):
+        columns = [values.sel(quantity=name).values.ravel() for values in draws.values()]
+        low, high = np.quantile(np.concatenate(columns), [0.0005, 0.9995])
+        grid = np.linspace(low, high, 200)
+        for label, values in zip(draws, columns, strict=True):
+            style = {"color": "black", "linestyle": "--"} if label == reference else {}
+            ax.plot(grid, gaussian_kde(values)(grid) if np.ptp(values) else 0 * grid, **style)
+        ax.set_yticks([])
+        ax.set_title(text(name), fontsize="small")
+    figure.legend(
+        axes[0].lines, map(text, draws), loc="outside lower center", ncols=6, frameon=False
+    )
+    return figure

@@ -1,0 +1,101 @@
+"""`Fit`: the tables, with the ways to apply, show and save them. Heavy imports wait for use."""
+
+import html
+from collections.abc import Iterable
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from pcca.display import summary
+from pcca.options import check_level
+from pcca.results.prediction import Predictor
+from pcca.results.tables import Tables
+
+if TYPE_CHECKING:
+    import xarray
+
+    from pcca.display.plots import Plots
+    from pcca.results.declarative import NumPyroParts
+
+
+class Fit(Tables):
+    """The result of `pcca.fit` or `pcca.load`. It is immutable.
+
+    The refits behind its tables run when the first is read.
+    """
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self.summary())}</pre>"
+
+    def summary(self) -> str:
+        """A readable account."""
+        return summary.summary(self)
+
+    def with_level(self, level: float) -> "Fit":
+        """The same fit with intervals of another level, such as 0.95."""
+        check_level(level)
+        return Fit(self._layout, self._result, self._rows, self._settings, self._notes, level)
+
+    def transform(self, views: Any = None, covariates: Any = None) -> pd.DataFrame:
+        """Scores on the shared components, from any of the views (default: the fitted rows)."""
+        return Predictor(self, views, covariates).scores()
+
+    def predict(self, views: Any, covariates: Any = None) -> dict[str, pd.DataFrame]:
+        """The expected values of the views that are not given."""
+        return Predictor(self, views, covariates).absent_views()
+
+    def impute(self, views: Any = None, covariates: Any = None) -> dict[str, pd.DataFrame]:
+        """Every view with its gaps filled (default: the fitted rows)."""
+        return Predictor(self, views, covariates).filled()
+
+    def predict_interval(
+        self, views: Any = None, covariates: Any = None
+    ) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
+        """Lower and upper predictive limits for every view. Given cells are their own limits."""
+        return Predictor(self, views, covariates).limits(self.level)
+
+    def score(self, views: Any = None, covariates: Any = None) -> float:
+        """The mean log predictive density of the rows, in the data's units."""
+        return float(Predictor(self, views, covariates).log_density().mean())
+
+    def to_arviz(self, groups: Iterable[str] | None = None) -> "xarray.DataTree":
+        """The method's own draws for ArviZ. By default, every group that fits in memory."""
+        from pcca.results.export import to_datatree
+
+        return to_datatree(self, groups)
+
+    def to_numpyro(self) -> "NumPyroParts":
+        """The declarative model, this fit's guide for it, and their arguments."""
+        from pcca.results.declarative import numpyro_parts
+
+        return numpyro_parts(self)
+
+    @property
+    def plot(self) -> "Plots":
+        """Figures: `correlations()`, `variance()`, `loadings()`, `scores()`, `convergence()`."""
+        from pcca.display.plots import Plots
+
+        return Plots(self)
+
+    def report(self, path: str | PathLike, *, overwrite: bool = False) -> None:
+        """Write a self-contained web page that opens with the finding."""
+        from pcca.display.report import write_report
+
+        write_report(self, path, overwrite)
+
+    def save(self, path: str | PathLike, *, rows: bool = False, overwrite: bool = True) -> None:
+        """Write one netCDF file for `pcca.load`. It holds the data's rows only if asked to."""
+        from pcca.results.storage import save
+
+        save(self, path, rows, overwrite)
+
+
+def load(path: str | PathLike) -> Fit:
+    """Open a fit that `Fit.save` wrote. Nothing is unpickled."""
+    from pcca.results.storage import read_fit
+
+    return Fit(**read_fit(path))

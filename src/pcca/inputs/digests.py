@@ -1,0 +1,160 @@
+"""`Digest`: what a fit needs of some rows. Digests of different rows add up exactly."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcca import limits
+from pcca.errors import InputError, listed
+from pcca.inference.data import digest as core
+from pcca.inputs import covariates as encoder
+from pcca.inputs.dataset import Rows, Source, gather
+from pcca.inputs.join import join
+
+Key = tuple[str, str | None]
+_SMALLEST_SHARED_GROUP = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Digest:
+    """Counts, means and cross-products. Add digests with `+`, and pass one to `pcca.fit`.
+
+    `keys` are the covariate columns: (name, None) for a number and (name, level) for every
+    level of a category, since no chunk can know which will be the reference. `declared` gives the
+    order of levels that the user fixed.
+    """
+
+    rows: core.Digest
+    keys: tuple[Key, ...]
+    declared: dict[str, list[str]]
+    columns: dict[str, tuple[str, ...]]
+    dropped: dict[str, int]
+
+    @property
+    def n_rows(self) -> int:
+        return self.rows.n_rows
+
+    def __repr__(self) -> str:
+        return f"<pcca.Digest of {self.n_rows:,} rows of {listed(self.columns)}>"
+
+    def __add__(self, other: "Digest") -> "Digest":
+        if _names(self.columns) != _names(other.columns):
+            odd = listed(
+                sorted(
+                    f"{view}: {column}"
+                    for view, column in _names(self.columns) ^ _names(other.columns)
+                )
+            )
+            raise InputError(f"only some chunks have the columns {odd}; give every chunk the same")
+        kinds = [{(name, level is None) for name, level in one.keys} for one in (self, other)]
+        if self.n_rows and other.n_rows and kinds[0] != kinds[1]:
+            odd = listed(sorted({name for name, _ in kinds[0] ^ kinds[1]}))
+            raise InputError(
+                f"the covariates {odd} are numbers in some chunks and text, or absent, in others; "
+                "correct any stray word, or declare them categorical"
+            )
+        keys = tuple(dict.fromkeys(self.keys + other.keys))
+        a, b = self._arranged(keys, self.columns), other._arranged(keys, self.columns)
+        declared = {
+            n: _order(a.declared.get(n, []), b.declared.get(n, [])) for n in a.declared | b.declared
+        }
+        dropped = dict(Counter(a.dropped) + Counter(b.dropped))
+        return Digest(core.combine(a.rows, b.rows), keys, declared, a.columns, dropped)._checked()
+
+    def __radd__(self, other: object) -> "Digest":
+        return self if other == 0 else NotImplemented  # so that sum() works
+
+    def _arranged(self, keys: tuple[Key, ...], columns: dict[str, tuple[str, ...]]) -> "Digest":
+        if keys == self.keys and list(columns.items()) == list(self.columns.items()):
+            return self
+        cells = [
+            [(0, key) for key in k] + [(view, c) for view in v for c in v[view]]
+            for k, v in [(self.keys, self.columns), (keys, columns)]
+        ]
+        position = {cell: j for j, cell in enumerate(cells[0])}
+        index = np.array([position.get(cell, -1) for cell in cells[1]])
+        return replace(self, rows=self.rows.select(index), keys=keys, columns=columns)
+
+    def _checked(self) -> "Digest":
+        limits.check_table(self.n_rows, self.rows.loose.shape[1])
+        limits.check_loose(self.rows.loose.size)
+        return self
+
+    def finish(self) -> Source:
+        """Settle the categories, as `dataset.read` would have for all the rows at once."""
+        names, levels = list(dict.fromkeys(name for name, _ in self.keys)), {}
+        for name in names:
+            if found := [level for own, level in self.keys if own == name and level is not None]:
+                column = found
+                if name in self.declared:
+                    column = pd.Categorical(found, list(dict.fromkeys(self.declared[name] + found)))
+                levels[name] = encoder.levels_of(pd.Series(column), name)
+        keys = [
+            (name, level)
+            for name in names
+            for level in ([*levels[name][1:]] if name in levels else [None])
+        ]
+        final = self._arranged(tuple(keys), self.columns).rows
+        named = {
+            view: list(own) != list(map(str, range(len(own)))) for view, own in self.columns.items()
+        }
+        order = np.arange(len(final.loose))
+        rows = None if final.packed else Rows(final.loose, pd.RangeIndex(len(order)), order)
+        return Source(final, rows, self.columns, named, encoder.plain(names, levels), self.dropped)
+
+    def save(self, path: str | PathLike, *, rows: bool = False, overwrite: bool = True) -> None:
+        """Write a file for `pcca.load_digest`. Without `rows`, refuse one that would show rows."""
+        from pcca import archive
+
+        saved = self.rows if rows and not self.rows.blocks else self.rows.total()
+        if not rows:
+            if len(saved.loose) or saved.pooled is None:
+                raise InputError(
+                    "this digest holds rows as they are, because they have gaps or are fewer than "
+                    "the columns; use missing='drop' or fewer columns, or share them with rows=True"
+                )
+            counts = np.round((saved.pooled.origin + saved.pooled.offset) * saved.n_rows)
+            if rare := [
+                f"{n}: {v}"
+                for (n, v), c in zip(self.keys, counts, strict=False)
+                if v and c < _SMALLEST_SHARED_GROUP
+            ]:
+                raise InputError(
+                    f"the categories {listed(rare)} have under {_SMALLEST_SHARED_GROUP} rows, "
+                    "which their means would give away; merge them, or share them with rows=True"
+                )
+        archive.write(path, "digest", vars(self) | {"rows": saved}, overwrite)
+
+
+def _order(a: list[str], b: list[str]) -> list[str]:
+    """The user's order of levels if the chunks agree on one, and otherwise sorted."""
+    return a or b if a == b or not (a and b) else sorted({*a, *b})
+
+
+def _names(columns: dict[str, tuple[str, ...]]) -> set[tuple[str, str]]:
+    return {(view, column) for view, own in columns.items() for column in own}
+
+
+def digest_chunk(
+    views: Any, covariates: Any, drop_incomplete: bool, aligned: bool = False
+) -> Digest:
+    """The digest of tables in memory. With `aligned`, they must have the same row labels."""
+    joined = join(views, covariates, None)
+    if aligned and any(position is not None for position in joined.positions.values()):
+        raise InputError(
+            "the tables' partitions hold different rows; join them into one data frame first"
+        )
+    source, _ = gather(joined, None, drop_incomplete, whole=False)
+    frame, levels = joined.covariates, source.encoding.levels
+    keys: list[Key] = []
+    for name in source.encoding.columns:
+        keys += [(name, level) for level in levels[name][1:]] if name in levels else [(name, None)]
+    declared = {
+        n: encoder.declared_levels(frame[n]) for n in levels if frame[n].dtype == "category"
+    }
+    columns = dict(source.columns)
+    return Digest(source.digest, tuple(keys), declared, columns, source.dropped)._checked()

@@ -1,0 +1,151 @@
+"""`pcca.digest`: one pass over data that need not fit in memory."""
+
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial, reduce
+from os import PathLike
+from typing import Any
+
+from tqdm import tqdm
+
+from pcca.errors import InputError, listed
+from pcca.inputs.digests import Digest, digest_chunk
+from pcca.inputs.tables import as_frame, comes_from, named_views
+
+CELLS_A_BATCH = 2_000_000
+
+
+def digest(
+    data: Any,
+    covariates: Any = None,
+    *,
+    views: Mapping[str, Sequence[str]] | None = None,
+    categorical: Sequence[str] = (),
+    missing: str = "model",
+    progress: bool = True,
+) -> Digest:
+    """Reduce rows to what `pcca.fit` needs of them, a chunk at a time.
+
+    With `views`, a dict of name to column names, `data` holds all the columns and `covariates`
+    is a list of names. `data` may then be the path of a Parquet or CSV file, a pandas or Dask
+    data frame, or a list or iterator of those. `categorical` names covariates that are labels.
+
+    Without `views`, `data` and `covariates` are as for `pcca.fit`, and may be Dask arrays or
+    data frames. Or `data` is an iterator of such (views, covariates) pairs.
+    """
+    if missing not in ("model", "drop"):
+        raise InputError(f"missing must be 'model' or 'drop', not {missing!r}")
+    chunk = partial(digest_chunk, drop_incomplete=missing == "drop")
+    if views is not None:
+        known = list(
+            dict.fromkeys(
+                [*([covariates] if isinstance(covariates, str) else covariates or ()), *categorical]
+            )
+        )
+        split = partial(
+            _from_table, views=dict(views), covariates=known, categorical=categorical, chunk=chunk
+        )
+        wanted = [*known, *(column for own in views.values() for column in own)]
+        return total(_from_tables(data, split, wanted, tuple(categorical)), progress)
+    if isinstance(data, Iterator):
+        return total(
+            (chunk(*pair) if isinstance(pair, tuple) else chunk(pair, None) for pair in data),
+            progress,
+        )
+    if isinstance(data, str | PathLike):
+        raise InputError(
+            "say which of the file's columns make each view, with views={name: columns}"
+        )
+    return (
+        _from_dask(named_views(data), covariates, chunk)
+        if is_lazy(data)
+        else chunk(data, covariates)
+    )
+
+
+def is_lazy(views: Any) -> bool:
+    return any(comes_from(view, "dask") for view in named_views(views).values())
+
+
+def total(parts: Iterable[Digest], progress: bool) -> Digest:
+    """Add neighbours of like size, so that loose rows are not copied again for every chunk."""
+    stack: list[Digest] = []
+    with tqdm(
+        desc="Reading", unit=" rows", unit_scale=True, delay=3, leave=False, disable=not progress
+    ) as bar:
+        for part in parts:
+            bar.update(part.n_rows)
+            while stack and len(stack[-1].rows.loose) <= len(part.rows.loose):
+                part = stack.pop() + part
+            stack.append(part)
+    if not stack:
+        raise InputError("there are no chunks; if they come from a generator, it may be used up")
+    return reduce(operator.add, stack)
+
+
+def _from_table(
+    table: Any, views: dict, covariates: list[str], categorical: Sequence[str], chunk: Any
+) -> Digest:
+    frame = as_frame(table, "a chunk", None)[0].reset_index(drop=True)
+    columns = {name: list(map(str, own)) for name, own in views.items()}
+    if absent := [c for own in (covariates, *columns.values()) for c in own if c not in frame]:
+        raise InputError(
+            f"a chunk lacks the columns {listed(absent)}; it has {listed(frame.columns)}"
+        )
+    x = frame[covariates].astype(dict.fromkeys(categorical, "category"))
+    return chunk({name: frame[own] for name, own in columns.items()}, x)
+
+
+def _from_tables(
+    data: Any, split: Any, wanted: list[str], text: tuple[str, ...]
+) -> Iterator[Digest]:
+    if isinstance(data, str | PathLike):
+        from pcca.inputs.files import Format, read_batches
+
+        yield from map(split, read_batches(data, Format(text=text), CELLS_A_BATCH))
+    elif comes_from(data, "dask"):
+        import dask
+
+        columns = [column for column in data.columns if str(column) in set(map(str, wanted))]
+        yield _on_cluster([dask.delayed(split)(part) for part in data[columns].to_delayed()])
+    elif isinstance(data, Iterator | list | tuple):
+        for item in data:
+            yield from _from_tables(item, split, wanted, text)
+    else:
+        yield split(data)
+
+
+def _from_dask(views: dict[str, Any], covariates: Any, chunk: Any) -> Digest:
+    import dask
+
+    tables = [*views.values(), *([] if covariates is None else [covariates])]
+    if not all(comes_from(table, "dask") for table in tables):
+        raise InputError("some tables are Dask's and some are not; make them all Dask's")
+    if all(hasattr(table, "rechunk") for table in tables):
+        if len({table.shape[0] for table in tables}) > 1:
+            raise InputError(
+                "the Dask arrays need the same, known number of rows; see compute_chunk_sizes"
+            )
+        tables = [table.rechunk((tables[0].chunks[0], -1)[: table.ndim]) for table in tables]
+    parts = [list(getattr(delayed := table.to_delayed(), "flat", delayed)) for table in tables]
+    if len(set(map(len, parts))) > 1:
+        raise InputError("the Dask tables are partitioned differently; repartition them alike")
+    return _on_cluster(
+        [
+            dask.delayed(chunk)(
+                dict(zip(views, row, strict=False)),
+                None if covariates is None else row[-1],
+                aligned=True,
+            )
+            for row in zip(*parts, strict=True)
+        ]
+    )
+
+
+def _on_cluster(parts: list[Any]) -> Digest:
+    """A tree of pure tasks, so the scheduler can redo whatever a lost worker held."""
+    import dask
+
+    while len(parts) > 1:
+        parts = [dask.delayed(sum)(parts[start : start + 8]) for start in range(0, len(parts), 8)]
+    return parts[0].compute()

@@ -1,0 +1,143 @@
+"""Users' objects as plain tables: pandas, Polars, NumPy, AnnData and MuData."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pcca.errors import InputError, listed
+
+MAX_DENSE_CELLS = 500_000_000
+
+
+class Table(NamedTuple):
+    """A view's numbers, not copied where that can be avoided.
+
+    `labels` is None if rows have only positions, and `named` is false if columns do.
+    """
+
+    values: np.ndarray
+    columns: tuple[str, ...]
+    labels: pd.Index | None
+    named: bool
+
+
+def comes_from(value: Any, package: str) -> bool:
+    """Tell an optional package's objects without importing it."""
+    return any(cls.__module__.partition(".")[0] == package for cls in type(value).__mro__)
+
+
+def as_frame(value: Any, what: str, id_column: str | None) -> tuple[pd.DataFrame, pd.Index | None]:
+    """A DataFrame with distinct text column names, and its row labels if it came with any."""
+    labelled = isinstance(value, pd.DataFrame | pd.Series) or comes_from(value, "anndata")
+    if comes_from(value, "anndata"):
+        value = pd.DataFrame(_dense(value.X, what), value.obs_names, value.var_names, copy=False)
+    elif comes_from(value, "polars"):
+        value = (value.collect() if hasattr(value, "collect") else value).to_pandas()
+    elif isinstance(value, Mapping):
+        try:
+            value = pd.DataFrame(dict(value))
+        except ValueError as error:
+            raise InputError(f"{what} cannot be made into a table: {error}") from None
+        labelled = not value.index.equals(pd.RangeIndex(len(value)))
+    elif not labelled:
+        value = pd.DataFrame(_dense(value, what), copy=False)
+    frame = value.to_frame() if isinstance(value, pd.Series) else value
+    frame = frame.copy(deep=False)
+    frame.columns = frame.columns.map(str).to_flat_index()
+    if frame.columns.has_duplicates:
+        twice = frame.columns[frame.columns.duplicated()].unique()
+        raise InputError(f"{what} has several columns named {listed(twice)}; rename them")
+    if id_column in frame.columns:
+        frame, labelled = frame.set_index(id_column), True
+    return frame, frame.index if labelled else None
+
+
+def _dense(value: Any, what: str) -> np.ndarray:
+    if comes_from(value, "scipy"):  # a sparse matrix
+        if value.shape[0] * value.shape[1] > MAX_DENSE_CELLS:
+            raise InputError(
+                f"{what} is sparse and would have over {MAX_DENSE_CELLS:,} cells when dense; "
+                "select fewer columns, or pass it in chunks to pcca.digest"
+            )
+        return value.toarray()
+    if isinstance(value, np.ma.MaskedArray):
+        return np.ma.filled(value.astype(float), np.nan)
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InputError(f"{what} has rows of unequal length; pass a rectangular table") from None
+    if array.ndim not in (1, 2):
+        raise InputError(
+            f"{what} must be a table with a row for each sample, but is "
+            f"a {type(value).__name__} with {array.ndim} dimensions"
+        )
+    # NumPy turns the numbers in a mixed list into text; objects keep them as they are.
+    return np.asarray(value, object) if array.dtype.kind in "US" else array
+
+
+def as_table(value: Any, name: str, id_column: str | None) -> Table:
+    """One view, checked to hold only real numbers and gaps."""
+    what = f"view {name!r}"
+    if (
+        type(value) in (np.ndarray, np.memmap)
+        and value.ndim == 2
+        and value.dtype.kind == "f"
+        and value.size
+    ):
+        return Table(value, tuple(map(str, range(value.shape[1]))), None, False)
+    frame, labels = as_frame(value, what, id_column)
+    if frame.shape[1] == 0:
+        raise InputError(f"{what} has no columns; give it at least one")
+    dtypes = frame.dtypes
+    plain = np.array([isinstance(d, np.dtype) and d.kind in "fiub" for d in dtypes.to_numpy()])
+    if not plain.all():
+        frame = frame.copy(deep=False)
+        for column in frame.columns[~plain]:
+            frame[column] = _numbers(frame[column], f"column {column!r} of {what}")
+    values = frame.to_numpy() if dtypes.nunique() == 1 else frame.to_numpy(np.float64)
+    return Table(values, tuple(frame.columns), labels, not numbered(frame))
+
+
+def numbered(frame: pd.DataFrame) -> bool:
+    """Whether the columns have only positions for names."""
+    return all(name == str(j) for j, name in enumerate(frame.columns))
+
+
+def _numbers(column: pd.Series, what: str) -> np.ndarray:
+    if column.dtype.kind in "mMc":
+        raise InputError(f"{what} holds {column.dtype} values; convert them to real numbers")
+    values = column.astype(object).where(column.notna(), np.nan)
+    numbers = pd.to_numeric(values, errors="coerce")
+    text = values[numbers.isna() & values.notna()]
+    if len(text):
+        raise InputError(
+            f"{what} holds text such as {str(text.iloc[0])!r} (row {text.index[0]}), but views "
+            "take numbers; correct or empty those cells, or make it a covariate or the id column"
+        )
+    return numbers.to_numpy(np.float64)
+
+
+def named_views(views: Any) -> dict[str, Any]:
+    """Views by name, from a dict, a list or a MuData. Those in a list are view1, view2, ..."""
+    if comes_from(views, "mudata"):
+        views = views.mod
+    if isinstance(views, Mapping):
+        named = {str(name): view for name, view in views.items()}
+        if len(named) < len(views):
+            raise InputError("two views have the same name as text; rename one")
+        return named
+    if isinstance(views, Sequence) and not isinstance(views, str):
+        return {f"view{number}": view for number, view in enumerate(views, 1)}
+    raise InputError(
+        f"views must be a dict of name to table, or a list of tables, not a {type(views).__name__}"
+    )
+
+
+def as_covariates(value: Any, id_column: str | None) -> tuple[pd.DataFrame, pd.Index | None]:
+    """The covariates, and their row labels if they have any."""
+    frame, labels = as_frame(value, "the covariate table", id_column)
+    if numbered(frame):
+        frame.columns = [f"x{number}" for number in range(frame.shape[1])]
+    return frame, labels

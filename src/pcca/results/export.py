@@ -1,0 +1,168 @@
+"""A fit as an xarray DataTree, for ArviZ."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pcca import limits
+from pcca.errors import InputError, listed
+from pcca.inference.parts import forms
+from pcca.inference.posterior import Draws, Params, flatten
+from pcca.inference.summaries import canonical
+from pcca.inference.summaries.conditional import condition
+from pcca.inference.summaries.estimates import Drawn
+from pcca.inputs.dataset import Rows
+from pcca.inputs.layout import Block, Layout
+from pcca.results.prediction import log_scales
+from pcca.results.tables import Tables
+
+GROUPS = ("log_likelihood", "observed_data", "posterior_predictive")
+_DRAW = ("chain", "draw")
+
+
+def _name(view: Block) -> str:
+    return view.name.replace("/", "_")  # a slash would make a path in the tree
+
+
+def dataset(variables: dict[str, Any], coords: dict[str, Any]) -> xr.Dataset:
+    """With those coordinates that the variables use, and numbered chains and draws."""
+    data = xr.Dataset(variables)
+    coords = coords | {dim: np.arange(data.sizes[dim]) for dim in _DRAW if dim in data.dims}
+    return data.assign_coords({dim: labels for dim, labels in coords.items() if dim in data.dims})
+
+
+def coordinates(layout: Layout, rows: Rows | None) -> dict[str, Any]:
+    coords: dict[str, Any] = {f"feature_{_name(view)}": view.features for view in layout.views}
+    if rows is not None:
+        labels = rows.labels[rows.order]
+        coords["row"] = np.asarray(
+            labels if labels.dtype.kind in "iufM" else list(map(str, labels))
+        )
+    return coords | {"covariate": layout.covariates.features}
+
+
+def identified(layout: Layout, params: Params, shown: list[int]) -> tuple[dict, dict]:
+    """Correlations, coefficients and residual sds in the user's units, and their coordinates."""
+    names, x = layout.names, layout.covariates
+    pairs = list(
+        zip(canonical.pairs(len(names)), canonical.correlations(params), shown, strict=True)
+    )
+    labels = [f"{names[a]}~{names[b]} {k + 1}" for (a, b), _, n in pairs for k in range(n)]
+    values = np.concatenate([rho[..., :n] for _, rho, n in pairs], axis=-1)
+    variables: dict[str, Any] = {"correlation": ((*_DRAW, "pair"), values)}
+    for view, own in zip(layout.views, params, strict=True):
+        dims = (*_DRAW, f"feature_{_name(view)}")
+        if len(x.used):
+            scaled = (own.coefficients * np.outer(view.scale, 1 / x.scale))[..., view.order, :]
+            variables[f"coef_{_name(view)}"] = ((*dims, "covariate"), scaled[..., x.order])
+        spread = np.sqrt(own.variance()) * view.scale
+        variables[f"residual_sd_{_name(view)}"] = (dims, spread[..., view.order])
+    return variables, {"pair": labels}
+
+
+def by_view(layout: Layout, values: np.ndarray) -> dict[str, Any]:
+    """Standardised rows (..., row, all columns) as a variable for each view, in its own units."""
+    parts = np.split(values, np.cumsum([len(v.used) for v in layout.views]), -1)
+    return {
+        _name(view): (
+            (*_DRAW[: part.ndim - 2], "row", f"feature_{_name(view)}"),
+            (part * view.scale + view.mean[view.used])[..., view.order],
+        )
+        for view, part in zip(layout.views, parts, strict=False)
+    }
+
+
+def sites(layout: Layout, draws: Draws) -> dict[str, Any]:
+    """The model's own sites, on its standardised scale. Built-in ones take their view's name."""
+    own, out, x = dict(draws.sites) | (draws.row_sites or {}), {}, layout.covariates
+    for m, (view, params) in enumerate(zip(layout.views, draws.params, strict=True)):
+        name, dims = _name(view), (*_DRAW, f"feature_{_name(view)}")
+        w = own.pop(f"w_{m}") if f"w_{m}" in own else params.weights()
+        columns = np.append(x.order, np.arange(len(x.order), w.shape[-1]))
+        out[f"w_{name}"] = ((*dims, "column"), w[..., view.order, :][..., columns])
+        noise = forms.select(params.noise, view.order)
+        dense = ((*dims, f"other_{dims[-1]}"), noise)
+        out[f"noise_{name}"] = dense if forms.is_dense(noise) else (dims, noise[..., 0])
+        if f"alpha_{m}" in own:
+            alpha = own.pop(f"alpha_{m}")
+            every = alpha.ndim == 3 and alpha.shape[-1] == len(columns)
+            own[f"alpha_{name}"] = alpha[..., columns] if every else alpha
+    return out | {
+        name: ((*_DRAW, *(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))), values)
+        for name, values in own.items()
+    }
+
+
+def to_datatree(fit: Tables, groups: Iterable[str] | None) -> xr.DataTree:
+    layout, findings, settings = fit._layout, fit._result.findings, fit._settings
+    draws, reported = fit._result.posterior.distribution.draws(), findings.components.loadings
+    shown = [len(own.value) for own in findings.correlations]
+    variables, coords = identified(layout, draws.params, shown)
+    coords |= coordinates(layout, fit._rows) | {"component": np.arange(reported[0].shape[1]) + 1}
+    if k := reported[0].shape[1]:
+        loadings = [own.draws for own in findings.loadings if isinstance(own, Drawn)]
+        loadings = loadings or canonical.aligned(canonical.loadings(draws.params, k), reported)
+        for view, values in zip(layout.views, loadings, strict=True):
+            dims = (*_DRAW, f"feature_{_name(view)}", "component")
+            scaled = (values * view.scale[:, None])[..., view.order, :]
+            variables[f"loading_{_name(view)}"] = (dims, scaled)
+
+    shape = draws.params[0].mean.shape[:2]
+    stats = draws.stats | {"log_prior": sum(draws.log_prior.values(), np.zeros(shape))}
+    tree = {
+        "posterior": variables
+        | {k: v for k, v in sites(layout, draws).items() if k not in variables},
+        "sample_stats": {k: (_DRAW, v) for k, v in stats.items()},
+    }
+    if draws.log_prior:
+        tree["log_prior"] = {site: (_DRAW, values) for site, values in draws.log_prior.items()}
+    if wanted := _row_groups(fit, draws, groups):
+        assert fit._rows is not None
+        tree |= _rows(layout, draws, fit._rows, wanted, settings["seed"])
+    attrs = {"model": settings["model"], "method": settings["method"], "draws": draws.kind}
+    datasets = {name: dataset(group, coords).assign_attrs(attrs) for name, group in tree.items()}
+    return xr.DataTree.from_dict(datasets).copy(deep=True)
+
+
+def _row_groups(fit: Tables, draws: Draws, groups: Iterable[str] | None) -> list[str]:
+    # A saved fit cannot keep the user's own likelihood, which is code.
+    known = draws.pointwise or not fit._settings["own_likelihood"]
+    available = [group for group in GROUPS if fit._rows and (known or group == "observed_data")]
+    if groups is not None:
+        groups = [groups] if isinstance(groups, str) else list(groups)
+        if unknown := [group for group in groups if group not in available]:
+            raise InputError(
+                f"this fit cannot make {listed(unknown)}; the optional groups are "
+                f"{listed(GROUPS)}, and they need a fit that holds all its rows"
+            )
+        return groups
+    n_rows, width = fit._rows.values.shape if fit._rows else (0, 0)
+    values = draws.params[0].mean[..., 0].size * n_rows
+    fits = {
+        "log_likelihood": values * max(1, width / 100) <= limits.MAX_EXPORTED_VALUES,
+        "observed_data": True,
+        "posterior_predictive": values * width <= limits.MAX_EXPORTED_VALUES,
+    }
+    return [group for group in available if fits[group]]
+
+
+def _rows(layout: Layout, draws: Draws, rows: Rows, wanted: list[str], seed: int) -> dict[str, Any]:
+    (x, ys), params, out = layout.standardise(rows.as_given()), draws.params, {}
+    if "observed_data" in wanted:
+        out["observed_data"] = by_view(layout, np.hstack(ys))
+    own = draws.pointwise if wanted != ["observed_data"] else None
+    density, fresh = own() if own else (None, None)
+    shape = params[0].mean.shape[:2]
+    if "log_likelihood" in wanted:
+        density = condition(flatten(params), x, ys).log_density if density is None else density
+        density = density.reshape(*shape, len(x)) - log_scales(layout, ys)
+        out["log_likelihood"] = {"y": ((*_DRAW, "row"), density)}
+    if "posterior_predictive" in wanted:
+        if fresh is None:
+            rng = np.random.default_rng([seed, 2])
+            z = rng.standard_normal((*shape, len(x), params[0].loadings.shape[-1]))
+            fresh = np.concatenate([v.fitted(x.T).mT + v.simulate(z, rng) for v in params], axis=-1)
+        out["posterior_predictive"] = by_view(layout, fresh)
+    return out

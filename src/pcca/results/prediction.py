@@ -1,0 +1,145 @@
+"""Applying a fit to rows: scores, predictions, imputations and densities."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from pcca.errors import InputError, listed
+from pcca.inference.summaries.conditional import Conditional, condition
+from pcca.inputs.dataset import checked
+from pcca.inputs.join import join
+from pcca.inputs.layout import Block, Layout
+from pcca.inputs.tables import Table, named_views
+from pcca.results.tables import Tables
+
+
+class Predictor:
+    """Rows in the fit's layout, with NaN for whatever they lack; by default, the fitted ones."""
+
+    def __init__(self, fit: Tables, views: Any = None, covariates: Any = None) -> None:
+        self.fit, self.layout = fit, fit._layout
+        if views is not None:
+            self.values, self.labels, self.given = _new_rows(self.layout, views, covariates)
+        elif covariates is not None:
+            raise InputError("pass the views too; to predict from covariates alone, pass {}")
+        elif rows := fit._rows:
+            self.values, self.labels = rows.as_given(), rows.labels[rows.order]
+            self.given = self.layout.names
+        else:
+            raise InputError(
+                "this fit does not hold its rows, because it was saved without them or the data "
+                "were large; pass the views and covariates"
+            )
+        self.x, self.ys = self.layout.standardise(self.values)
+
+    @cached_property
+    def predictive(self) -> Conditional:
+        return condition(self.fit._result.predictive, self.x, self.ys)
+
+    def scores(self, only: int | None = None) -> pd.DataFrame:
+        """From all the cells given, or from one view's; then NaN for rows that lack that view."""
+        ys = [y if only in (None, m) else np.full(y.shape, np.nan) for m, y in enumerate(self.ys)]
+        result = self.fit._result
+        scores = result.findings.components.scores(result.posterior.point, self.x, ys)
+        if only is not None:
+            scores[np.isnan(ys[only]).all(axis=1)] = np.nan
+        columns = pd.RangeIndex(1, scores.shape[1] + 1, name="component")
+        return pd.DataFrame(scores, self.labels, columns)
+
+    def covariates(self) -> pd.DataFrame:
+        return self.layout.encoding.decode(self.layout.split(self.values)[0]).set_axis(self.labels)
+
+    def filled(self, deviations: float = 0.0) -> dict[str, pd.DataFrame]:
+        """Given cells as they are, and the others that many predictive sds from their mean."""
+        edges = np.cumsum([y.shape[1] for y in self.ys[:-1]])
+        values = self.predictive.mean + deviations * np.sqrt(self.predictive.variance)
+        given = self.layout.split(self.values)[1:]
+        return {
+            view.name: pd.DataFrame(
+                np.where(np.isnan(own), view.restore(part, self.x), own), self.labels, view.columns
+            )
+            for view, own, part in zip(
+                self.layout.views, given, np.split(values, edges, 1), strict=True
+            )
+        }
+
+    def absent_views(self) -> dict[str, pd.DataFrame]:
+        if len(self.given) == len(self.layout.views):
+            raise InputError("every view was given; leave out those to predict, or use impute")
+        return {name: table for name, table in self.filled().items() if name not in self.given}
+
+    def limits(self, level: float) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
+        self._require_gaussian()
+        half = float(ndtri((1 + level) / 2))
+        lower, upper = self.filled(-half), self.filled(half)
+        return {name: (lower[name], upper[name]) for name in lower}
+
+    def _require_gaussian(self) -> None:
+        if self.fit._settings["own_likelihood"]:
+            raise InputError(
+                "predictive intervals and densities are Gaussian, and this model has its own "
+                "likelihood; use the log_likelihood and posterior_predictive groups of to_arviz()"
+            )
+
+    def log_density(self) -> np.ndarray:
+        self._require_gaussian()
+        return self.predictive.predictive_density() - log_scales(self.layout, self.ys)
+
+
+def log_scales(layout: Layout, ys: list[np.ndarray]) -> np.ndarray:
+    """What turns each row's standardised log density into one in the user's units."""
+    return ~np.isnan(np.hstack(ys)) @ np.log(np.concatenate([view.scale for view in layout.views]))
+
+
+def _new_rows(
+    layout: Layout, views: Any, covariates: Any
+) -> tuple[np.ndarray, pd.Index, list[str]]:
+    if isinstance(views, list | tuple):
+        if len(views) != len(layout.views):
+            raise InputError(
+                f"a list needs an entry, or None, for each of {listed(layout.names)}; "
+                "or pass a dict of the views you have"
+            )
+        views = dict(zip(layout.names, views, strict=True))
+    named: Mapping[str, Any] = {k: v for k, v in named_views(views).items() if v is not None}
+    if unknown := [name for name in named if name not in layout.names]:
+        raise InputError(f"the fit has no view {listed(unknown)}; it has {listed(layout.names)}")
+    if covariates is None and layout.encoding.columns:
+        raise InputError(f"the fit needs the covariates {listed(layout.encoding.columns)}")
+
+    joined = join(named, covariates, layout.id_column)
+    columns = layout.encoding.columns
+    if list(joined.covariates) == [f"x{j}" for j in range(len(columns))] and "x0" not in columns:
+        joined = joined._replace(covariates=joined.covariates.set_axis(columns, axis=1))  # an array
+    x = layout.encoding.encode(joined.covariates)
+    if len(bad := joined.labels[np.isnan(x).any(axis=1)]):
+        raise InputError(f"a covariate is missing in rows {listed(bad)}; fill it in or drop them")
+    blocks = [x]
+    for view in layout.views:
+        blocks.append(np.full((len(x), len(view.columns)), np.nan))
+        if view.name in named:
+            position = _match(view, joined.tables[view.name])
+            blocks[-1][:, position >= 0] = joined.values(view.name)[:, position[position >= 0]]
+    cells = [(view.name, column) for view in layout.views for column in view.columns]
+    return next(checked(iter([np.hstack(blocks)]), cells)), joined.labels, list(named)
+
+
+def _match(view: Block, table: Table) -> np.ndarray:
+    """Where each of the fit's columns lies in a new table; -1 for a set-aside one it lacks."""
+    if not (view.named and table.named):
+        if len(table.columns) != len(view.columns):
+            raise InputError(
+                f"view {view.name!r} has {len(table.columns)} columns, where the fit had "
+                f"{len(view.columns)}; without names they are matched by position"
+            )
+        return np.arange(len(view.columns))
+    position = pd.Index(table.columns).get_indexer(view.columns)
+    if absent := [view.columns[j] for j in np.sort(view.used) if position[j] < 0]:
+        raise InputError(
+            f"view {view.name!r} lacks the columns {listed(absent)}; add them, empty if need be"
+        )
+    return position

@@ -1,0 +1,97 @@
+"""Saving and loading fits and digests.
+
+The names and fields of the tuples in `TYPES` are the file format. To change one, raise
+`archive.FORMAT_VERSION` and migrate older content, as `format_1.py` does.
+"""
+
+from dataclasses import asdict
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from pcca import archive
+from pcca.errors import InputError
+from pcca.inference.data import digest
+from pcca.inference.evidence.classical import Tests
+from pcca.inference.evidence.count import Count
+from pcca.inference.evidence.tests import PairTest
+from pcca.inference.methods.bound import View
+from pcca.inference.methods.mean_field import MeanField, Shape
+from pcca.inference.methods.ppcca import Bootstrap
+from pcca.inference.parts import NOISES
+from pcca.inference.parts.ard import Ard
+from pcca.inference.parts.gamma import Gamma
+from pcca.inference.parts.loadings import Loadings
+from pcca.inference.posterior import Draws, Posterior, ViewParams
+from pcca.inference.result import Findings, Result
+from pcca.inference.summaries.components import Components
+from pcca.inference.summaries.estimates import Bracket, Drawn, Reach, Spread
+from pcca.inputs.covariates import Encoding
+from pcca.inputs.dataset import Rows
+from pcca.inputs.digests import Digest
+from pcca.inputs.layout import Block, Layout
+from pcca.models.priors import Hyper
+from pcca.results import format_1
+from pcca.results.tables import Tables
+
+TYPES: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        *(Layout, Block, digest.Digest, digest.Moments),
+        *(Posterior, ViewParams, Draws, Bootstrap, MeanField, Shape, Hyper),
+        *(View, Loadings, Ard, Gamma, *NOISES.values()),
+        *(PairTest, Tests, Count, Findings, Components, Bracket, Drawn, Reach, Spread),
+        *format_1.TYPES,
+    )
+}
+
+
+def save(fit: Tables, path: str | PathLike, with_rows: bool, overwrite: bool) -> None:
+    if with_rows and fit._rows is None:
+        raise InputError("this fit does not hold all its rows; save it without rows=True")
+    result, layout = fit._result, fit._layout
+    own = result.posterior.distribution
+    if isinstance(own, MeanField):
+        own = own._replace(data=None)
+    elif isinstance(own, Draws):
+        own = own._replace(pointwise=None, row_sites=own.row_sites if with_rows else None)
+    content = {
+        "layout": layout._replace(encoding=asdict(layout.encoding)),  # type: ignore[arg-type]
+        "result": {
+            "posterior": result.posterior._replace(distribution=own, factors=None),
+            "tests": result.tests,
+            "count": result.count,
+            "findings": result.findings,
+        },
+        "rows": _plain(fit._rows) if fit._rows and with_rows else None,
+        "settings": fit._settings,
+        "notes": fit._notes,
+        "level": fit.level,
+    }
+    archive.write(path, "fit", content, overwrite)
+
+
+def _plain(rows: Rows) -> dict[str, Any]:
+    labels = rows.labels
+    values = labels.to_numpy() if labels.dtype.kind in "iuf" else list(map(str, labels))
+    return rows._asdict() | {"labels": values, "label_name": labels.name and str(labels.name)}
+
+
+def read_fit(path: str | PathLike) -> dict[str, Any]:
+    """The arguments of a `Fit`."""
+    version, content = archive.read(path, "fit", TYPES)
+    content = format_1.fit(content) if version == 1 else content
+    layout, rows = content["layout"], content["rows"]
+    if rows is not None:
+        rows = Rows(
+            rows["values"], pd.Index(rows["labels"], name=rows["label_name"]), rows["order"]
+        )
+    layout = layout._replace(encoding=Encoding(**layout.encoding))
+    return content | {"layout": layout, "result": Result(**content["result"]), "rows": rows}
+
+
+def load_digest(path: str | PathLike) -> Digest:
+    """Open a digest that `Digest.save` wrote."""
+    version, content = archive.read(path, "digest", TYPES)
+    return Digest(**(format_1.digest(content) if version == 1 else content))

@@ -1,0 +1,247 @@
+"""Resolving what was asked for into a `Spec`, and refusing what a model or a method cannot do."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from pcca import limits
+from pcca.errors import InputError, listed
+from pcca.inference.data.compressed import Compressed
+from pcca.inference.linalg import independent_columns, principal, unit_columns
+from pcca.inference.parts import NOISES, model_for
+from pcca.inference.spec import Advance, Climbing, Sampling, Scheme, Spec, silently
+from pcca.inputs.layout import Layout
+from pcca.inputs.standardise import Scaling
+from pcca.models.priors import Prior
+from pcca.options import Options
+
+METHODS = ("auto", "exact", "em", "cavi", "svi", "nuts", "gibbs")
+TESTS = ("auto", "wilks", "pillai", "permutation")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `pcca.fit` that choose a model, a method and a test.
+
+    Making one refuses all that can be refused without reading the data.
+    """
+
+    model: str | Callable[..., Any] = "auto"
+    method: str = "auto"
+    n_components: int | str | None = None
+    prior: Prior | None = None
+    options: Options | None = None
+    missing: str = "model"
+    test: str = "auto"
+    seed: int = 0
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        model, method, k = self.model, self.method, self.n_components
+        if not callable(model) and model not in ("auto", *NOISES):
+            raise InputError(f"model must be a NumPyro model or one of {listed(['auto', *NOISES])}")
+        if method not in METHODS:
+            raise InputError(f"method must be one of {listed(METHODS, 9)}, not {method!r}")
+        if model != "auto" and method not in ("auto", *methods_for(model)):
+            own = "a model of your own, which has no closed-form updates"
+            raise InputError(
+                f"method {method!r} cannot fit {own if callable(model) else repr(model)}; "
+                f"methods that work are {listed(methods_for(model))}"
+            )
+        whole = isinstance(k, Integral) and int(k) >= int(not self.is_classical)
+        if not (k is None or whole or (self.is_classical and k in ("bic", "cv"))):
+            raise InputError(
+                f"n_components must be None or a positive whole number, or for PPCCA also 0, "
+                f"'bic' or 'cv'; not {k!r}"
+            )
+        if not isinstance(self.prior, Prior | None) or not isinstance(self.options, Options | None):
+            raise InputError("prior must be a pcca.Prior, and options a pcca.Options")
+        if self.missing not in ("model", "drop"):
+            raise InputError(f"missing must be 'model' or 'drop', not {self.missing!r}")
+        if self.test not in TESTS:
+            raise InputError(f"test must be one of {listed(TESTS)}, not {self.test!r}")
+        if not isinstance(self.seed, Integral) or int(self.seed) < 0:
+            raise InputError(f"seed must be a whole number from 0 up, not {self.seed!r}")
+
+    @property
+    def is_classical(self) -> bool:
+        """Whether the model is PPCCA."""
+        return self.model == "ppcca" or self.method in ("exact", "em")
+
+    @property
+    def scaling(self) -> Scaling:
+        if self.options and not self.options.scale:
+            return "none"
+        return "view" if self.model in NOISES and NOISES[str(self.model)].pooled else "column"
+
+
+def methods_for(model: Any) -> list[str]:
+    closed_form = (
+        [] if callable(model) else ["exact", "em"] if model == "ppcca" else ["cavi", "gibbs"]
+    )
+    return [*closed_form, "svi", "nuts"]
+
+
+@contextmanager
+def progress_bar(label: str, total: int) -> Iterator[Advance]:
+    """It appears only once the work has taken a while."""
+    with tqdm(desc=label, total=total, delay=3, leave=False) as bar:
+        yield bar.update
+
+
+def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, list[str]]:
+    """The spec, and a note on the model if it had to be chosen."""
+    options, prior = request.options or Options(), request.prior or Prior()
+    custom = request.model if callable(request.model) else None
+    model, notes = "custom" if custom else str(request.model), []
+    if model == "auto":
+        model, why = _model(request, data)
+        notes.append(f"Chose model {model!r}: {why}.")
+    method = _method(model, data, prior) if request.method == "auto" else request.method
+    _check_data(model, method, data, layout)
+    try:
+        hyper = prior.for_views(dict(zip(layout.names, data.widths, strict=True)))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    spec = Spec(
+        model,
+        NOISES.get(model, NOISES["gspcca-diag"]),
+        hyper,
+        method,
+        compete=request.method == "auto" and method == "cavi",
+        climbing=_climbing(options, model, method, len(data.ys)),
+        sampling=_sampling(options, method),
+        test="flips" if request.test == "auto" else request.test,
+        rearrangements=options.permutations,
+        count=options.count,
+        seed=int(request.seed),
+        custom=custom,
+        track=progress_bar if request.progress else silently,
+    )
+    return spec._replace(n_components=_components(request.n_components, spec, data)), notes
+
+
+def _model(request: Request, data: Compressed) -> tuple[str, str]:
+    if request.is_classical:
+        return "ppcca", f"method {request.method!r} is maximum likelihood"
+    if NOISES[model := model_for(data)].correlated:
+        return model, "rows are plentiful, so each view's noise may be freely correlated"
+    return model, "rows are few for so many columns, so each column has independent noise"
+
+
+def _method(model: str, data: Compressed, prior: Prior) -> str:
+    if model == "ppcca":
+        return "exact" if len(data.ys) == 2 else "em"
+    # Whoever names a prior wants the posterior under it.
+    return "nuts" if model == "custom" else "cavi" if prior == Prior() else "gibbs"
+
+
+def _climbing(options: Options, model: str, method: str, n_views: int) -> Climbing:
+    given = options.given("starts", "tolerance", *["max_iterations"] * (method != "svi"))
+    if model == "ppcca":
+        # With two views the likelihood has one maximum.
+        usual = Climbing(1 if n_views == 2 else 3, tolerance=1e-14, max_iterations=50_000)
+        return usual._replace(**given)
+    return Climbing(
+        random_starts=options.random_starts,
+        relative=options.relative,
+        until_repeated=options.starts is None,
+        scheme=Scheme(options.shift, options.rotate, options.by_row),
+        **given,
+    )
+
+
+def _sampling(options: Options, method: str) -> Sampling:
+    # Gibbs starts at the mode and has nothing to adapt, so it needs less.
+    warmup = 500 if method == "nuts" else max(200, (options.draws or 0) // 5)
+    usual = Sampling(warmup=warmup, target_accept=options.target_accept, guide=options.guide)
+    usual = usual._replace(svi_steps=options.max_iterations or usual.svi_steps)
+    return usual._replace(**options.given("chains", "warmup", "draws"))
+
+
+def _components(asked: Any, spec: Spec, data: Compressed) -> int | str | None:
+    if asked == "cv" and 0.8 * (data.n + 1) - data.x.shape[1] <= sum(data.widths) + 2:
+        raise InputError("each fold needs more rows than columns; use n_components='bic'")
+    if not isinstance(asked, Integral):
+        return asked
+    if spec.model != "ppcca":
+        return min(int(asked), sum(data.widths) + 1, data.n)
+    if int(asked) > (most := spec.most_components(data.widths, data.residual_df)):
+        raise InputError(
+            f"views this wide can share at most {most} dimensions; lower n_components to that"
+        )
+    return int(asked)
+
+
+def _check_data(model: str, method: str, data: Compressed, layout: Layout) -> None:
+    """Refuse data that this model and method cannot do justice to."""
+    views = list(zip(layout.names, data.widths, data.column_rows, strict=True))
+    gappy = [name for name, _, rows in views if rows.min() < data.n]
+    if gappy and method not in ("cavi", "gibbs"):
+        raise InputError(
+            f"method {method!r} cannot model the missing values in {listed(gappy)}; use a "
+            "Bayesian model with method 'auto', 'cavi' or 'gibbs', or drop incomplete rows with "
+            "missing='drop'"
+        )
+    if method == "exact" and len(data.ys) > 2:
+        raise InputError(f"method 'exact' takes two views, not {len(data.ys)}; use method='em'")
+    for name, width, rows in views if model in NOISES and NOISES[model].correlated else []:
+        limits.check_full_noise(model, name, width)
+        if (left := rows.max() - data.x.shape[1]) <= width and model != "ppcca":
+            raise InputError(
+                f"model {model!r} needs more rows than columns, and {name!r} has {width} columns "
+                f"for {left} rows left after the covariates; use model='gspcca-diag'"
+            )
+    if model == "ppcca":
+        _check_likelihood_is_bounded(data, layout)
+
+
+def _check_likelihood_is_bounded(data: Compressed, layout: Layout) -> None:
+    if data.residual_df <= sum(data.widths):
+        raise InputError(
+            f"maximum likelihood needs more rows than columns: there are {sum(data.widths):,} "
+            f"columns and {data.residual_df:,} rows left after the covariates, so correlations of "
+            "1 would appear by chance; use model='auto'"
+        )
+    residuals = np.hstack(data.residuals())
+    if len(principal(unit_columns(residuals))[1]) < residuals.shape[1]:
+        cells = [f"{view.name}: {view.columns[j]}" for view in layout.views for j in view.used]
+        found = [
+            cell for cell, ok in zip(cells, independent_columns(residuals), strict=True) if not ok
+        ]
+        raise InputError(
+            f"maximum likelihood needs columns that the others do not determine, unlike "
+            f"{listed(found) or 'some here'}; remove those, or use model='auto'"
+        )
+
+
+def settings(request: Request, spec: Spec, data: Compressed, n_components: int) -> dict[str, Any]:
+    """All that was resolved, as plain data."""
+    climbing, sampling = spec.climbing, spec.sampling
+    options = asdict(request.options or Options()) | {
+        "starts": climbing.starts,
+        "tolerance": climbing.tolerance,
+        "max_iterations": sampling.svi_steps if spec.method == "svi" else climbing.max_iterations,
+        "chains": sampling.chains,
+        "warmup": sampling.warmup,
+        "guide": sampling.guide and repr(sampling.guide),
+    }
+    return {
+        "version": version("pcca"),
+        "model": spec.model,
+        "method": spec.method,
+        "directions": "best out of fold" if spec.compete else "the model's",
+        "n_components": n_components,
+        "prior": [hyper._asdict() for hyper in spec.hyper],
+        "seed": spec.seed,
+        "missing": request.missing,
+        "missing_cells": int(sum(np.sum(data.n - rows) for rows in data.column_rows)),
+        "test": spec.test,
+        "options": options,
+    }

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,15 @@ def trailing(block: Array, size: int) -> Array:
     """A square matrix of zeros that ends in `block`."""
     place = np.eye(size)[:, size - len(block) :]
     return place @ block @ place.T
+
+
+def block_diag(*squares: np.ndarray) -> np.ndarray:
+    """As SciPy's, which takes ten times as long on small matrices."""
+    edges = [0, *accumulate(map(len, squares))]
+    out = np.zeros((edges[-1], edges[-1]))
+    for square, (start, stop) in zip(squares, pairwise(edges), strict=True):
+        out[start:stop, start:stop] = square
+    return out
 
 
 def add_at(size: int, index: np.ndarray, values: Array) -> Array:

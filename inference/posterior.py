@@ -80,6 +80,16 @@ class Draws(NamedTuple):
     row_sites: Sites | None = None
     pointwise: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None
 
+    def in_chains(self, chains: int = 4) -> "Draws":
+        """From flat draws. Independent ones are dealt out too, as ArviZ's diagnostics need."""
+
+        def deal(values: np.ndarray) -> np.ndarray:
+            length = len(values) // chains
+            return values[: chains * length].reshape(chains, length, *values.shape[1:])
+
+        sites, log_prior, stats = ({k: deal(v) for k, v in group.items()} for group in self[2:5])
+        return Draws(apply(deal, self.params), self.kind, sites, log_prior, stats)
+
     def draws(self) -> "Draws":
         return self
 
@@ -147,14 +157,3 @@ def average(draws: Params) -> Params:
     parts = np.split(centre, np.cumsum([view.mean.shape[1] for view in draws[:-1]]))
     means = apply(lambda a: a.mean(axis=0), draws)
     return tuple(view._replace(loadings=w) for view, w in zip(means, parts, strict=True))
-
-
-def independent(flat: Draws) -> Draws:
-    """Independent draws, dealt into four chains, which ArviZ's diagnostics need."""
-
-    def deal(values: np.ndarray) -> np.ndarray:
-        length = len(values) // 4
-        return values[: 4 * length].reshape(4, length, *values.shape[1:])
-
-    sites, log_prior, stats = ({k: deal(v) for k, v in group.items()} for group in flat[2:5])
-    return Draws(apply(deal, flat.params), flat.kind, sites, log_prior, stats)

@@ -82,9 +82,8 @@ class Digest(NamedTuple):
     def select(self, columns: np.ndarray) -> "Digest":
         """The digest of some columns, as `take` picks them."""
         blocks = tuple(block.select(columns) for block in self.blocks)
-        return Digest(
-            take(self.loose, columns), blocks, self.pooled and self.pooled.select(columns)
-        )
+        pooled = self.pooled and self.pooled.select(columns)
+        return Digest(take(self.loose, columns), blocks, pooled)
 
     def total(self) -> "Digest":
         """With the complete rows as one total, if they outnumber the columns. This alone may be

@@ -57,10 +57,8 @@ def from_digest(whole: Digest, p: int, widths: Sequence[int]) -> tuple[Sample, n
 
     ones, unit, weight = np.ones(len(rows)), np.arange(len(rows)), np.ones(len(rows))
     if packed:
-        units = [
-            (block.n_rows, _stand_in(block, mean - offset, _triangle(block.scatter)))
-            for block, mean in zip(whole.blocks, means, strict=False)
-        ]
+        blocks = zip(whole.blocks, means, strict=False)
+        units = [(block.n_rows, _stand_in(block, mean - offset)) for block, mean in blocks]
         units += _dealt(whole.pooled, means[-1] - offset) if whole.pooled else []
         # Loose rows join into runs as long as the blocks, so that units stay few.
         runs = -(-len(rows) * len(units) // (whole.n_rows - len(rows)))
@@ -69,10 +67,8 @@ def from_digest(whole: Digest, p: int, widths: Sequence[int]) -> tuple[Sample, n
         sizes, lengths = np.array([(size, len(own)) for size, own in units]).T
         joined = np.concatenate([own for _, own in units])
         ones, rows = joined[:, 0], joined[:, 1:]
-        unit, weight = (
-            np.repeat(np.arange(len(units)), lengths),
-            np.repeat(sizes / lengths, lengths),
-        )
+        unit = np.repeat(np.arange(len(units)), lengths)
+        weight = (sizes / lengths)[unit]
     ys = tuple(np.split(rows[:, p:], np.cumsum(widths[:-1], dtype=int), axis=1))
     x = np.column_stack([ones, rows[:, :p]])
     return Sample(x, ys, unit, weight, whole.pooled is not None), origin + offset
@@ -88,9 +84,9 @@ def _triangle(scatter: np.ndarray) -> np.ndarray:
     return np.triu(upper[:rank])[:, np.argsort(pivots)] * scale
 
 
-def _stand_in(block: Moments, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """Rows with the cross-products of [1 rows], given a root of their scatter."""
-    first = np.sqrt(block.n_rows) * np.append(1.0, mean)
+def _stand_in(block: Moments, mean: np.ndarray) -> np.ndarray:
+    """Rows with the cross-products of [1 rows]."""
+    first, spread = np.sqrt(block.n_rows) * np.append(1.0, mean), _triangle(block.scatter)
     return np.vstack([first, np.pad(spread[: block.n_rows - 1], ((0, 0), (1, 0)))])
 
 

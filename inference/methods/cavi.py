@@ -11,7 +11,7 @@ from pcca.inference.data.compressed import Compressed
 from pcca.inference.linalg import count_spikes, principal
 from pcca.inference.methods import latent, reparam, updates
 from pcca.inference.methods.bound import View, bound, residual_scatter
-from pcca.inference.methods.iterate import Ascent, Stopping, ascend, best
+from pcca.inference.methods.iterate import Stopping, ascend, best
 from pcca.inference.methods.mean_field import MeanField
 from pcca.inference.methods.problem import Problem, pose
 from pcca.inference.methods.start import starts
@@ -64,12 +64,6 @@ def update_loadings(problem: Problem, state: State, by_row: bool = False) -> Sta
     return state._replace(views=tuple(update(m, view) for m, view in enumerate(state.views)))
 
 
-def update_ard(problem: Problem, state: State) -> State:
-    views = zip(state.views, problem.ards, problem.widths, strict=True)
-    new = (view._replace(ard=ard.given(d, view.loadings.gram(d))) for view, ard, d in views)
-    return state._replace(views=tuple(new))
-
-
 def update_noise(problem: Problem, state: State) -> State:
     def update(m: int, view: View) -> View:
         scatter, prior = residual_scatter(problem, state.stats, m, view), problem.noises[m]
@@ -79,7 +73,7 @@ def update_noise(problem: Problem, state: State) -> State:
 
 
 def reparametrise(problem: Problem, state: State, shift: bool, rotate: bool) -> State:
-    """The B and R moves. R counts on q(alpha) following it, so that is updated here too."""
+    """The B and R moves, and then q(alpha), which R counts on."""
     grams = [v.loadings.gram(d) for v, d in zip(state.views, problem.widths, strict=True)]
     frame = reparam.identity(state.stats.uu, grams)
     if shift:
@@ -118,16 +112,15 @@ def run(
     stop = Stopping(0.0, how.tolerance) if how.relative else absolute
     narrow, widen = _narrowed(data, spec)
     problem = pose(narrow, spec.noise, spec.hyper, data.widths)
-    style = {"whiten": spec.noise.correlated, "random": how.random_starts}
-    ascents: list[Ascent] = []
+    whiten, random = spec.noise.correlated, how.random_starts
+    climb, ascents = partial(step, problem, how.scheme), []
     with spec.track(f"Fitting with up to {k} factors", how.starts) as advance:
-        for z in starts(narrow, k, how.starts, spec.seed, columns=columns, **style):
-            climb = partial(step, problem, how.scheme)
-            state, *path = ascend(climb, init(problem, z), stop, how.max_iterations)
-            q = MeanField.of(tuple(map(_widened, state.views, widen)), data, spec)
-            ascents.append(Ascent(q, *path))  # type: ignore[arg-type]
+        for z in starts(narrow, k, how.starts, spec.seed, whiten, random, columns):
+            ascent = ascend(climb, init(problem, z), stop, how.max_iterations)
+            q = MeanField.of(tuple(map(_widened, ascent.state.views, widen)), data, spec)
+            ascents.append(ascent._replace(state=q))
             advance(1)
-            if np.isfinite(ascents[-1].objective[-1]) and not go_on(q):
+            if np.isfinite(ascent.objective[-1]) and not go_on(q):
                 ascents = ascents[-1:]
                 break
             ends = np.sort([-a.objective[-1] for a in ascents])
@@ -170,12 +163,10 @@ def _narrowed(data: Compressed, spec: Spec) -> tuple[Compressed, list[tuple]]:
     for m, y in enumerate(data.ys):
         if spec.noise.pooled and not data.intercepts and y.shape[1] > 2 * len(y):
             vectors, values = principal(y)
-            ys[m], widen[m] = vectors * values, (vectors / values, y.T)
+            ys[m], widen[m] = vectors * values, (y.T, vectors / values)
     return data._replace(ys=tuple(ys)), widen
 
 
 def _widened(view: View, maps: tuple) -> View:
-    mean = view.loadings.mean
-    for matrix in maps:
-        mean = matrix @ mean
+    mean = maps[0] @ (maps[1] @ view.loadings.mean) if maps else view.loadings.mean
     return view._replace(loadings=view.loadings._replace(mean=mean))

@@ -11,15 +11,7 @@ from numpyro.infer import autoguide, init_to_value
 
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.methods import nuts, sites, svi
-from pcca.inference.posterior import (
-    Draws,
-    Params,
-    Posterior,
-    Sites,
-    average,
-    flatten,
-    with_mean_error,
-)
+from pcca.inference.posterior import Draws, Posterior, Sites, average, flatten, with_mean_error
 from pcca.inference.spec import Spec
 from pcca.models.generative import PPCCA, Model, ard, collapsed, gaussian
 
@@ -49,43 +41,27 @@ def fit(data: Compressed, spec: Spec, start: Posterior, rows: Rows | None) -> Po
         model = replace(model, likelihood=partial(collapsed, data.n))
     x, ys = rows or (data.x, list(data.ys))
     arguments = (x, data.widths, max(k, 1), ys)
-    values = _starting_values(model, arguments, start, x.shape[1] > data.x.shape[1])
+    values = _starting_values(model, arguments, start, ones=bool(rows))
     fitter = _nuts if spec.method == "nuts" else _autoguide
     drawn, stats, objective, converged, kind = fitter(spec, model, arguments, values)
 
-    params, log_prior = (
-        sites.to_params(drawn, len(ys), x.shape[1]),
-        sites.log_prior(model, arguments, drawn),
-    )
+    params = sites.to_params(drawn, len(ys), x.shape[1], ones=bool(rows))
+    if not rows:
+        params = with_mean_error(params, data.n + 1, np.random.default_rng([spec.seed, 1]))
     held = [f"noise_{m}" for m in range(len(ys))] + [f"w_{m}" for m in range(len(ys) * (not rows))]
     own = {name: value for name, value in drawn.items() if name not in [*held, "y"]}
-    by_row = {name: value for name, value in own.items() if rows and len(x) in value.shape[2:]}
-    draws = Draws(
-        _ones_as_mean(params)
-        if rows
-        else with_mean_error(params, data.n + 1, np.random.default_rng([spec.seed, 1])),
-        kind,
-        {name: value for name, value in own.items() if name not in by_row},
-        log_prior,
-        stats,
-        by_row,
-        partial(sites.pointwise, model, arguments, drawn, spec.seed) if rows else None,
-    )
+    by_row = {name: own.pop(name) for name in list(own) if rows and len(x) in own[name].shape[2:]}
+    pointwise = partial(sites.pointwise, model, arguments, drawn, spec.seed) if rows else None
+    log_prior = sites.log_prior(model, arguments, drawn)
+    draws = Draws(params, kind, own, log_prior, stats, by_row, pointwise)
     bound = float(stats["log_ratio"].mean()) if "log_ratio" in stats else None
     factors = None if spec.custom else start.factors
     return Posterior(average(flatten(draws.params)), draws, k, objective, converged, bound, factors)
 
 
-def _ones_as_mean(params: Params) -> Params:
-    return tuple(
-        v._replace(mean=v.coefficients[..., -1], coefficients=v.coefficients[..., :-1])
-        for v in params
-    )
-
-
 def _starting_values(model: Callable, arguments: tuple, start: Posterior, ones: bool) -> Sites:
     """Those that suit the model's sites. With a column of `ones`, its coefficients start at 0."""
-    shapes = {name: site.shape for name, site in sites.trace(model, arguments).items()}
+    shapes = sites.shapes(model, arguments)
     values, p = {}, start.point[0].coefficients.shape[1]
     for name, value in sites.from_fit(start).items():
         if ones and name.startswith("w_"):
@@ -102,20 +78,11 @@ def _n_draws(spec: Spec, arguments: tuple, wanted: int) -> int:
 
 
 def _nuts(spec: Spec, model: Callable, arguments: tuple, values: Sites) -> tuple:
-    chains, warmup, draws, target_accept, *_ = spec.sampling
+    chains, warmup, draws, *_ = spec.sampling
     draws = draws or max(4, _n_draws(spec, arguments, 4000) // chains)
+    how = spec.sampling._replace(draws=draws)
     with spec.track("NUTS", chains * (warmup + draws)) as advance:
-        drawn, stats = nuts.run(
-            model,
-            arguments,
-            values,
-            chains=chains,
-            warmup=warmup,
-            draws=draws,
-            target_accept=target_accept,
-            seed=spec.seed,
-            advance=advance,
-        )
+        drawn, stats = nuts.run(model, arguments, values, how, spec.seed, advance)
     return drawn, stats, stats["lp"][0], True, "NUTS"
 
 
@@ -123,11 +90,11 @@ def _autoguide(spec: Spec, model: Callable, arguments: tuple, values: Sites) -> 
     x, widths, k, _ = arguments
     small = sum(widths) * (x.shape[1] + k) <= _FULL_RANK_UP_TO
     usual = autoguide.AutoMultivariateNormal if small else autoguide.AutoNormal
-    make, steps = spec.sampling.guide or usual, spec.sampling.svi_steps
-    with jax.enable_x64(True), spec.track("SVI", steps) as advance:
-        automatic = isinstance(make, type) and issubclass(make, autoguide.AutoGuide)
+    make = spec.sampling.guide or usual
+    automatic = isinstance(make, type) and issubclass(make, autoguide.AutoGuide)
+    with jax.enable_x64(True):
         guide = make(model, init_loc_fn=init_to_value(values=values)) if automatic else make(model)
-        params, trace = svi.optimise(model, guide, arguments, steps, spec.seed, 0.01, advance)
+    params, trace = svi.optimise(model, guide, arguments, spec, rate=0.01)
     count = spec.sampling.draws or _n_draws(spec, arguments, 1000)
     drawn, log_ratio = sites.from_guide(model, guide, params, arguments, count, spec.seed)
     before, last = np.array_split(trace, min(10, len(trace) + 1))[-2:]

@@ -11,11 +11,11 @@ import numpy as np
 
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.methods import latent, reparam, updates
-from pcca.inference.methods.mean_field import MeanField, Shape, conjugate_draws
+from pcca.inference.methods.mean_field import MeanField
 from pcca.inference.methods.problem import Problem, pose
 from pcca.inference.methods.updates import Given
 from pcca.inference.parts import forms
-from pcca.inference.posterior import Draws, Posterior, apply, average
+from pcca.inference.posterior import Posterior, average
 from pcca.inference.spec import Spec
 
 _SHEARS = 4  # each costs as much as the B move; over a few sweeps every column gets its turn
@@ -77,9 +77,8 @@ def init(start: MeanField, rng: np.random.Generator) -> State:
 def fit(data: Compressed, spec: Spec, start: Posterior) -> Posterior:
     """Chains that begin around a coordinate-ascent fit."""
     k, (chains, warmup, length) = start.n_components, spec.sampling[:3]
-    length = length or max(
-        4, spec.affordable_draws(data.widths, data.x.shape[1] + k, 4000) // chains
-    )
+    affordable = spec.affordable_draws(data.widths, data.x.shape[1] + k, 4000)
+    length = length or max(4, affordable // chains)
     problem = pose(latent.with_zero_rows(data, k), spec.noise, spec.hyper)
     *streams, last = np.random.default_rng(spec.seed).spawn(chains + 1)
 
@@ -95,18 +94,9 @@ def fit(data: Compressed, spec: Spec, start: Posterior) -> Posterior:
             states = [s for rng in streams for s in islice(chain(rng), warmup, warmup + length)]
     except np.linalg.LinAlgError:
         raise FloatingPointError("the Gibbs sampler left the range of floating point") from None
-    weights, noises, alphas = (
-        [np.stack(view) for view in zip(*field, strict=True)] for field in zip(*states, strict=True)
-    )
+    fields = (zip(*field, strict=True) for field in zip(*states, strict=True))
+    weights, noises, alphas = (list(map(np.stack, views)) for views in fields)
     free = [alpha[:, len(ard.fixed) :] for alpha, ard in zip(alphas, problem.ards, strict=True)]
-    priors = list(zip(problem.ards, problem.noises, strict=True))
-    flat = conjugate_draws(Shape.of(data), "Gibbs sampling", priors, (weights, noises, free), last)
-
-    def by_chain(values: np.ndarray) -> np.ndarray:
-        return values.reshape(chains, length, *values.shape[1:])
-
-    sites, log_prior = ({k: by_chain(v) for k, v in group.items()} for group in flat[2:4])
-    draws = Draws(apply(by_chain, flat.params), flat.kind, sites, log_prior, {})
-    return start._replace(
-        point=average(flat.params), distribution=draws, converged=True, bound=None
-    )
+    flat = start.factors.with_priors("Gibbs sampling", (weights, noises, free), last)
+    draws = flat.in_chains(chains)
+    return Posterior(average(flat.params), draws, k, start.objective, True, None, start.factors)

@@ -27,18 +27,15 @@ class Guide:
 
     def factors(self, param: Param = numpyro.param) -> tuple[tuple[View, ...], Latent]:
         """The factors, each number passed through `param(name, start, constraint=...)`."""
-        views = tuple(
-            View(
-                _loadings(param, f"w_{m}", w),
-                ard._replace(free=ard.free.trainable(param, f"alpha_{m}")),
-                noise.trainable(param, f"{noise.site}_{m}"),
-            )
-            for m, (w, ard, noise) in enumerate(self.views)
-        )
+        views = []
+        for m, (w, ard, noise) in enumerate(self.views):
+            ard = ard._replace(free=ard.free.trainable(param, f"alpha_{m}"))
+            noise = noise.trainable(param, f"{noise.site}_{m}")
+            views.append(View(_loadings(param, f"w_{m}", w), ard, noise))
         from_x, from_ys, covariance = self.latent
         from_ys = tuple(param(f"z_from_y_{m}", jnp.array(h)) for m, h in enumerate(from_ys))
         root = triangle(param, "z_root", covariance)
-        return views, Latent(param("z_from_x", jnp.array(from_x)), from_ys, root @ root.T)
+        return tuple(views), Latent(param("z_from_x", jnp.array(from_x)), from_ys, root @ root.T)
 
     def __call__(
         self, x: Array, widths: Sequence[int], n_components: int, ys: Sequence[Array] | None = None
@@ -55,8 +52,7 @@ class Guide:
 
 
 def _loadings(param: Param, name: str, w: Loadings) -> Loadings:
-    mean, basis = (
-        param(f"{name}_{part}", jnp.array(getattr(w, part))) for part in ("mean", "basis")
-    )
+    mean = param(f"{name}_mean", jnp.array(w.mean))
+    basis = param(f"{name}_basis", jnp.array(w.basis))
     mixing = None if w.mixing is None else param(f"{name}_mixing", jnp.array(w.mixing))
     return Loadings(mean, basis, positive(param, f"{name}_variance", w.variance), mixing)

@@ -21,9 +21,7 @@ class Ascent(NamedTuple):
     converged: bool
 
 
-def ascend(
-    step: Callable[[Any], tuple[Any, float]], state: Any, stop: Stopping, limit: int
-) -> Ascent:
+def ascend(step: Callable[[Any], tuple], state: Any, stop: Stopping, limit: int) -> Ascent:
     """Apply `step`, which returns a state and its objective. A breakdown ends in NaN."""
     trace, small = [-np.inf], False
     while len(trace) <= limit and not small and not np.isnan(trace[-1]):

@@ -78,10 +78,8 @@ def expect(problem: Problem, given: Given) -> Statistics:
     uu, *by_view = _second_moments(gaps, u, covariance)
     entropy = gaps.counts @ (rows.logdet + (len(uu) - p) * (LOG_2PI + 1) / 2)
     yus, yys = [], []
-    for view, y, noise, w, lam, _ in zip(
-        rows.views, problem.ys, problem.noises, *given, strict=True
-    ):
-        whole = filled(view, y, u @ w.T, lam).T
+    for m, (view, y, w, lam, _) in enumerate(zip(rows.views, problem.ys, *given, strict=True)):
+        whole, noise = filled(view, y, u @ w.T, lam).T, problem.noises[m]
         yz, yy = view.spread(covariance, noise)
         yus.append(whole @ u + yz @ np.eye(len(uu))[p:])
         yys.append(noise.outer(whole, whole) + yy)

@@ -1,10 +1,11 @@
-"""The mean-field factors as a posterior, and draws of the conjugate models as `Draws`."""
+"""The mean-field factors as a posterior."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from pcca.inference import posterior
 from pcca.inference.arrays import LOG_2PI
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.methods import updates
@@ -12,16 +13,7 @@ from pcca.inference.methods.bound import View
 from pcca.inference.methods.problem import pose
 from pcca.inference.parts import forms
 from pcca.inference.parts.ard import Ard
-from pcca.inference.parts.noise import Noise
-from pcca.inference.posterior import (
-    PREDICTIVE_DRAWS,
-    Draws,
-    Params,
-    Posterior,
-    ViewParams,
-    independent,
-    with_mean_error,
-)
+from pcca.inference.posterior import Draws, Params, Posterior, ViewParams
 from pcca.inference.spec import Spec
 from pcca.models.priors import Hyper
 
@@ -35,10 +27,6 @@ class Shape(NamedTuple):
     p: int
     intercepts: int
 
-    @classmethod
-    def of(cls, data: Compressed) -> "Shape":
-        return cls(data.n, data.x.shape[1], data.intercepts)
-
     def params(self, weights: Sequence, noises: Sequence) -> Params:
         pairs = zip(weights, noises, strict=True)
         return tuple(ViewParams.from_weights(w, n, self.p, self.intercepts) for w, n in pairs)
@@ -46,28 +34,7 @@ class Shape(NamedTuple):
     def drawn(self, weights: Sequence, noises: Sequence, rng: np.random.Generator) -> Params:
         """Draws, with those of mu if centring had integrated it out."""
         params = self.params(weights, noises)
-        return params if self.intercepts else with_mean_error(params, self.n + 1, rng)
-
-
-def conjugate_draws(
-    shape: Shape,
-    kind: str,
-    priors: Sequence[tuple[Ard, Noise]],
-    values: tuple[Sequence, Sequence, Sequence],
-    rng: np.random.Generator,
-) -> Draws:
-    """From each view's flat draws of W, Psi and its free alphas, with their log priors."""
-    sites, log_prior = {}, {}
-    for m, ((ard, noise), w, psi, free) in enumerate(zip(priors, *values, strict=True)):
-        alpha, own = np.hstack([np.tile(ard.fixed, (len(w), 1)), free]), f"{noise.site}_{m}"
-        squares = np.einsum("ndk,ndk->nk", w, w)
-        sites[f"alpha_{m}"] = free
-        log_prior[f"alpha_{m}"] = ard.free.log_density(free)
-        log_prior[f"w_{m}"] = (
-            np.sum(w.shape[1] * (np.log(alpha) - LOG_2PI) - alpha * squares, 1) / 2
-        )
-        log_prior[own] = noise.log_density(noise.site_value(psi))
-    return Draws(shape.drawn(values[0], values[1], rng), kind, sites, log_prior, {})
+        return params if self.intercepts else posterior.with_mean_error(params, self.n + 1, rng)
 
 
 class MeanField(NamedTuple):
@@ -87,7 +54,8 @@ class MeanField(NamedTuple):
     def of(cls, views: tuple[View, ...], data: Compressed, spec: Spec) -> "MeanField":
         columns = len(views[0].loadings.basis)
         count = spec.sampling.draws or spec.affordable_draws(data.widths, columns, 1000)
-        return cls(views, spec.hyper, Shape.of(data), count, spec.seed, data)
+        shape = Shape(data.n, data.x.shape[1], data.intercepts)
+        return cls(views, spec.hyper, shape, count, spec.seed, data)
 
     def posterior(self, objective: np.ndarray, converged: bool, bound: float) -> Posterior:
         """Its point has W at its mean, and the noise at the inverse of its mean precision."""
@@ -117,20 +85,28 @@ class MeanField(NamedTuple):
 
     def predictive(self) -> Params:
         rng = np.random.default_rng([self.seed, 1])
-        weights, noises, _ = self._sample(min(PREDICTIVE_DRAWS, self.n_draws), rng)
+        weights, noises, _ = self._sample(min(posterior.PREDICTIVE_DRAWS, self.n_draws), rng)
         return self.shape.drawn(weights, noises, rng)
 
+    def with_priors(self, kind: str, values: Sequence, rng: np.random.Generator) -> Draws:
+        """Flat draws with their log priors, from each view's W, Psi and free alphas."""
+        sites, log_prior = {}, {}
+        for m, (hyper, w, psi, free) in enumerate(zip(self.hyper, *values, strict=True)):
+            ard, width = Ard.prior(hyper, self.shape.p, self.shape.intercepts), w.shape[1]
+            alpha = np.hstack([np.tile(ard.fixed, (len(w), 1)), free])
+            noise, squares = self.views[m].noise.prior(hyper, width), np.einsum("ndk,ndk->nk", w, w)
+            sites[f"alpha_{m}"], log_prior[f"alpha_{m}"] = free, ard.free.log_density(free)
+            log_prior[f"w_{m}"] = np.sum(width * (np.log(alpha) - LOG_2PI) - alpha * squares, 1) / 2
+            log_prior[f"{noise.site}_{m}"] = noise.log_density(noise.site_value(psi))
+        return Draws(self.shape.drawn(values[0], values[1], rng), kind, sites, log_prior, {})
+
     def draws(self) -> Draws:
-        rng, (_, p, intercepts) = np.random.default_rng(self.seed), self.shape
+        rng = np.random.default_rng(self.seed)
         weights, noises, normals = self._sample(self.n_draws, rng)
         alphas = [view.ard.free.sample(rng, self.n_draws) for view in self.views]
-        priors = [
-            (Ard.prior(h, p, intercepts), view.noise.prior(h, len(view.loadings.mean)))
-            for h, view in zip(self.hyper, self.views, strict=True)
-        ]
-        flat = conjugate_draws(self.shape, KIND, priors, (weights, noises, alphas), rng)
-        if self.data is None or intercepts:
-            return independent(flat)
+        flat = self.with_priors(KIND, (weights, noises, alphas), rng)
+        if self.data is None or self.shape.intercepts:
+            return flat.in_chains()
 
         problem = pose(self.data, type(self.views[0].noise), self.hyper)
         each = zip(zip(*weights, strict=True), zip(*noises, strict=True), strict=True)
@@ -139,4 +115,4 @@ class MeanField(NamedTuple):
         for (w, ard, noise), e, psi, alpha in zip(self.views, normals, noises, alphas, strict=True):
             ratio -= np.sum(1 - e**2, axis=(1, 2)) / 2 - w.entropy(len(w.mean))
             ratio -= ard.free.log_density(alpha) + noise.log_density(noise.site_value(psi))
-        return independent(flat._replace(stats={"log_ratio": ratio}))
+        return flat._replace(stats={"log_ratio": ratio}).in_chains()

@@ -37,29 +37,17 @@ class Problem(NamedTuple):
 
 
 def pose(
-    data: Compressed,
-    noise: type[Noise],
-    hyper: tuple[Hyper, ...],
-    widths: tuple[int, ...] | None = None,
+    data: Compressed, noise: type[Noise], hyper: tuple[Hyper, ...], widths: tuple[int, ...] = ()
 ) -> Problem:
     """`widths` are the views' true ones, if their columns were compressed."""
     widths, gaps = widths or data.widths, None
     if data.gaps is not None:
-        missing, pattern, counts = data.gaps
-        present = data.gaps.present()
-        holes = (
-            Holes.of(mask & own[:, None], pattern, counts)
-            for mask, own in zip(missing, present, strict=True)
-        )
-        gaps = Patterns(tuple(holes), tuple(own.astype(float) for own in present), pattern, counts)
-    return Problem(
-        data.x,
-        tuple(map(np.ascontiguousarray, data.ys)),
-        tuple(noise.outer(y.T, y.T) for y in data.ys),
-        data.n,
-        data.view_rows,
-        widths,
-        tuple(Ard.prior(h, data.x.shape[1], data.intercepts) for h in hyper),
-        tuple(map(noise.prior, hyper, widths)),
-        gaps,
-    )
+        (missing, pattern, counts), present = data.gaps, data.gaps.present()
+        masks = (mask & own[:, None] for mask, own in zip(missing, present, strict=True))
+        holes = tuple(Holes.of(mask, pattern, counts) for mask in masks)
+        gaps = Patterns(holes, tuple(own.astype(float) for own in present), pattern, counts)
+    ys = tuple(map(np.ascontiguousarray, data.ys))
+    yy = tuple(noise.outer(y.T, y.T) for y in data.ys)
+    ards = tuple(Ard.prior(h, data.x.shape[1], data.intercepts) for h in hyper)
+    noises = tuple(map(noise.prior, hyper, widths))
+    return Problem(data.x, ys, yy, data.n, data.view_rows, widths, ards, noises, gaps)

@@ -41,10 +41,10 @@ def identity(uu: Array, ww: Sequence[Array]) -> Frame:
     return Frame(np.eye(len(uu)), np.eye(len(uu)), 0.0, uu, namespace(*ww).stack(ww))
 
 
-def _shear(
+def shear(
     frame: Frame, alpha: Array, source: np.ndarray, target: np.ndarray, normal: Array | None
-) -> Array:
-    """The B of U_target <- U_target - U_source B', where the target columns are latent.
+) -> Frame:
+    """U_target <- U_target - U_source B', where the target columns are latent.
 
     B minimises |Z - X B'|^2 + sum_mj alpha_mj |w_j + W_z b_j|^2, with X the source and Z the
     target. Given standard `normal` input, B is instead drawn with that as its energy.
@@ -57,14 +57,8 @@ def _shear(
     gradient = (uu[:, target] - (weight[:, :, None] * ww[:, source]).sum(axis=0)).ravel()
     if normal is not None:
         gradient = gradient + xp.linalg.cholesky(hessian) @ normal.ravel()
-    return xp.linalg.solve(hessian, gradient).reshape(j, k)
-
-
-def shear(
-    frame: Frame, alpha: Array, source: np.ndarray, target: np.ndarray, normal: Array | None
-) -> Frame:
-    eye = np.eye(len(frame.uu))
-    step = eye[:, target] @ _shear(frame, alpha, source, target, normal).T @ eye[source]
+    eye, b = np.eye(len(frame.uu)), xp.linalg.solve(hessian, gradient).reshape(j, k)
+    step = eye[:, target] @ b.T @ eye[source]
     return frame.then(eye + step, eye - step)
 
 

@@ -29,14 +29,16 @@ def by_cross_validation(sample: Sample, most: int, seed: int) -> int:
     """The dimension with the best held-out likelihood. Everything is refitted in each fold."""
     fold = np.random.default_rng(seed).permutation(sample.unit.max() + 1)[sample.unit] % FOLDS
     scores = np.zeros(most + 1)
-    for held in (fold == number for number in range(FOLDS)):
+
+    def part(rows: np.ndarray) -> Compressed:
         # The intercept is a covariate here, so that it too is learnt from the training rows.
-        train, test = (
-            Compressed(sample.x[rows], tuple(y[rows] for y in sample.ys), round(n)).shortened()
-            for rows, n in ((own, sample.weight[own].sum()) for own in (~held, held))
-        )
+        ys, n = tuple(y[rows] for y in sample.ys), round(sample.weight[rows].sum())
+        return Compressed(sample.x[rows], ys, n).shortened()
+
+    for number in range(FOLDS):
+        train, test = part(fold != number), pose(part(fold == number), Full, ())
         for k in range(most + 1):
             params = ppcca.solve(train, k)[0]
             values = [view.weights() for view in params], [view.noise for view in params]
-            scores[k] += updates.log_likelihood(pose(test, Full, ()), *values)
+            scores[k] += updates.log_likelihood(test, *values)
     return int(scores.argmax())

@@ -13,24 +13,26 @@ from pcca.inference.parts import forms
 from pcca.inference.posterior import Params, Posterior, Sites, ViewParams
 
 
-def trace(model: Callable, arguments: tuple) -> dict[str, Any]:
-    """One run of the model, for its sites' names and shapes."""
+def shapes(model: Callable, arguments: tuple) -> dict[str, tuple[int, ...]]:
+    """Of the model's sites, without computing them."""
+
+    def values() -> dict[str, Any]:
+        sites = handlers.trace(handlers.seed(model, 0)).get_trace(*arguments)
+        return {n: s["value"] for n, s in sites.items() if s["type"] in ("sample", "deterministic")}
+
     with jax.enable_x64(True):
-        return jax.eval_shape(lambda: _values(model, arguments))
+        return {name: value.shape for name, value in jax.eval_shape(values).items()}
 
 
-def _values(model: Callable, arguments: tuple) -> dict[str, Any]:
-    sites = handlers.trace(handlers.seed(model, 0)).get_trace(*arguments)
-    kept = {name: s for name, s in sites.items() if s["type"] in ("sample", "deterministic")}
-    return {name: jnp.asarray(site["value"]) for name, site in kept.items()}
+def to_params(sites: Sites, n_views: int, p: int, ones: bool = False) -> Params:
+    """From `w_m`, and `noise_m` as a matrix or its diagonal. With `ones`, x ends in them."""
 
+    def view(w: np.ndarray, noise: np.ndarray) -> ViewParams:
+        w = np.concatenate([np.roll(w[..., :p], int(ones), axis=-1), w[..., p:]], axis=-1)
+        noise = noise if noise.ndim == w.ndim else noise[..., None]
+        return ViewParams.from_weights(w, noise, p, int(ones))
 
-def to_params(sites: Sites, n_views: int, p: int) -> Params:
-    """From `w_m`, and `noise_m` as a matrix or its diagonal."""
-    pairs = [(sites[f"w_{m}"], sites[f"noise_{m}"]) for m in range(n_views)]
-    return tuple(
-        ViewParams.from_weights(w, n if n.ndim == w.ndim else n[..., None], p) for w, n in pairs
-    )
+    return tuple(view(sites[f"w_{m}"], sites[f"noise_{m}"]) for m in range(n_views))
 
 
 def from_fit(start: Posterior) -> Sites:
@@ -49,9 +51,7 @@ def from_fit(start: Posterior) -> Sites:
 def _over_draws(function: Callable, sites: Sites) -> Any:
     """Map over (chain, draw), one draw at a time to spare memory."""
     shape = next(iter(sites.values())).shape[:2]
-    flat = {
-        name: values.reshape(np.prod(shape), *values.shape[2:]) for name, values in sites.items()
-    }
+    flat = {name: own.reshape(np.prod(shape), *own.shape[2:]) for name, own in sites.items()}
     with jax.enable_x64(True):
         out = jax.lax.map(lambda both: function(*both), (np.arange(np.prod(shape)), flat))
         return jax.tree.map(lambda a: np.asarray(a).reshape(*shape, *a.shape[1:]), out)
@@ -62,29 +62,23 @@ def log_prior(model: Callable, arguments: tuple, sites: Sites) -> Sites:
 
     def one(_: jax.Array, values: dict) -> dict:
         densities, seen = compute_log_probs(model, arguments, {}, values)
-        shared = [
-            n for n in densities if not seen[n]["is_observed"] and not seen[n]["cond_indep_stack"]
-        ]
-        return {name: densities[name] for name in shared}
+        latent = [name for name in densities if not seen[name]["is_observed"]]
+        return {name: densities[name] for name in latent if not seen[name]["cond_indep_stack"]}
 
     return _over_draws(one, sites)
 
 
-def pointwise(
-    model: Callable, arguments: tuple, sites: Sites, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
+def pointwise(model: Callable, arguments: tuple, sites: Sites, seed: int) -> tuple:
     """Each row's log density, and simulated rows with the views side by side."""
+    n_rows = len(arguments[0])
 
     def one(index: jax.Array, values: dict) -> tuple:
         densities, seen = compute_log_probs(model, arguments, {}, values, sum_log_prob=False)
         observed = [name for name in densities if seen[name]["is_observed"]]
         keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), index), len(observed))
-        n_rows = len(arguments[0])
-        fresh = [
-            seen[n]["fn"].sample(k).reshape(n_rows, -1) for n, k in zip(observed, keys, strict=True)
-        ]
+        fresh = [seen[name]["fn"].sample(key) for name, key in zip(observed, keys, strict=True)]
         density = sum(densities[name].reshape(n_rows, -1).sum(axis=1) for name in observed)
-        return density, jnp.concatenate(fresh, axis=1)
+        return density, jnp.concatenate([own.reshape(n_rows, -1) for own in fresh], axis=1)
 
     return _over_draws(one, sites)
 

@@ -9,34 +9,26 @@ from pcca.inference.linalg import TINY, count_spikes, principal
 
 
 def starts(
-    data: Compressed,
-    k: int,
-    count: int,
-    seed: int,
-    *,
-    whiten: bool,
-    random: bool = False,
-    columns: int = 0,
+    data: Compressed, k: int, count: int, seed: int, whiten: bool, random: bool = False, d: int = 0
 ) -> Iterator[np.ndarray]:
     """`count` values of Z with Z'Z = n I, as far as the data's rank allows.
 
     The first holds the residuals' principal components, each view weighing the same; the rest,
     and with `random` all, are random projections. Full noise absorbs whatever lies within a
     view, so there `whiten` uses canonical variates, and restarts stay near them.
-    `columns` is their true number, if the views were narrowed.
+    `d` is the true number of columns, if the views were narrowed.
     """
     rng = np.random.default_rng(seed)
     whiten = whiten and not random  # a random mix of whitened columns is nearly all noise
     left = data.residuals() if data.residual_df > 1 else data.ys  # lags can outnumber the rows
-    joined = np.hstack(
-        [principal(r)[0] if whiten else r / (np.linalg.norm(r) + TINY) for r in left]
-    )
+    scaled = [principal(r)[0] if whiten else r / (np.linalg.norm(r) + TINY) for r in left]
+    joined = np.hstack(scaled)
     vectors, values = principal(joined, None if min(joined.shape) < 1000 else 10 * k)
     # Fix the signs by the data, so that they do not hang on rounding inside LAPACK.
     vectors = vectors * np.where(np.sum(vectors**2 * vectors, axis=0) < 0, -1, 1)
     # A column started on the largest noise component lingers there; a random one soon dies.
     few = whiten or len(values) < 4 * k
-    shape = (data.residual_df, max(joined.shape[1], columns))
+    shape = (data.residual_df, max(joined.shape[1], d))
     spikes = count_spikes(values, shape, np.sum(joined**2), margin=2)
     leading = np.arange(k) < (k if few else spikes)
     for index in range(count):

@@ -15,7 +15,7 @@ from pcca.inference.methods import cavi, updates
 from pcca.inference.methods.bound import View, bound
 from pcca.inference.methods.guide import Guide
 from pcca.inference.methods.mean_field import MeanField
-from pcca.inference.methods.problem import Problem, pose
+from pcca.inference.methods.problem import pose
 from pcca.inference.methods.start import starts
 from pcca.inference.posterior import Posterior
 from pcca.inference.spec import Scheme, Spec
@@ -27,15 +27,10 @@ _ROWS = 64
 
 
 def optimise(
-    model: Callable,
-    guide: Callable,
-    arguments: tuple,
-    steps: int,
-    seed: int,
-    rate: float = 0.03,
-    advance: Callable[[int], object] = lambda steps: None,
+    model: Callable, guide: Callable, arguments: tuple, spec: Spec, rate: float
 ) -> tuple[dict[str, Any], np.ndarray]:
     """The guide's parameters after Adam with a falling step size, and the ELBO at each step."""
+    steps = spec.sampling.svi_steps
 
     def step_size(step: jax.Array) -> jax.Array:
         return rate * 0.003 ** ((step / steps) ** 2)
@@ -50,34 +45,27 @@ def optimise(
     def init(key: jax.Array) -> Any:
         return svi.init(key, *arguments)
 
-    key = jax.random.key(seed, impl="unsafe_rbg")  # the default generator doubles compile time
     # An autoguide keeps what it sees on its first call, so only our own can start compiled.
-    state, trace = (jax.jit(init) if isinstance(guide, Guide) else init)(key), []
-    for _ in range(steps // size):
-        state, losses = batch(state)
-        trace.append(-np.asarray(losses))
-        advance(size)
-    return jax.jit(svi.get_params)(state), np.concatenate(trace)
+    begin, trace = jax.jit(init) if isinstance(guide, Guide) else init, []
+    with jax.enable_x64(True), spec.track("SVI", steps) as advance:
+        # The default generator doubles compile time.
+        state = begin(jax.random.key(spec.seed, impl="unsafe_rbg"))
+        for _ in range(steps // size):
+            state, losses = batch(state)
+            trace.append(-np.asarray(losses))
+            advance(size)
+        return jax.jit(svi.get_params)(state), np.concatenate(trace)
 
 
-def _cold(problem: Problem, z: np.ndarray) -> tuple[View, ...]:
-    """Coordinate ascent's starting point, before any update."""
-
-    def narrowed(view: View) -> View:
-        w = view.loadings
-        mixing = np.eye(len(w.mean)) if view.noise.correlated else None
-        return view._replace(loadings=w._replace(variance=w.variance / problem.n, mixing=mixing))
-
-    return tuple(map(narrowed, cavi.init(problem, z).views))
+def _cold(view: View, n: int) -> View:
+    """From coordinate ascent's starting point, before any update."""
+    w = view.loadings
+    mixing = np.eye(len(w.mean)) if view.noise.correlated else None
+    return view._replace(loadings=w._replace(variance=w.variance / n, mixing=mixing))
 
 
 def fit(
-    model: Model,
-    data: Compressed,
-    spec: Spec,
-    k: int,
-    start: tuple[View, ...] | None = None,
-    rate: float = 0.03,
+    model: Model, data: Compressed, spec: Spec, k: int, start: tuple = (), rate: float = 0.03
 ) -> Posterior:
     """Fit coordinate ascent's family to a conjugate model by gradients, from `start` or cold.
 
@@ -88,14 +76,12 @@ def fit(
     weight = data.n / (copies * len(data.x))
     x, *ys = (np.tile(a, (copies, 1)) / np.sqrt(copies * weight) for a in (data.x, *data.ys))
     weighted = replace(model, likelihood=handlers.scale(gaussian, weight))
-    problem, steps = pose(data, spec.noise, spec.hyper), spec.sampling.svi_steps
-    views = start or _cold(
-        problem, next(starts(data, k, 1, spec.seed, whiten=spec.noise.correlated))
-    )
+    problem = pose(data, spec.noise, spec.hyper)
+    z = next(starts(data, k, 1, spec.seed, whiten=spec.noise.correlated))
+    views = start or tuple(_cold(view, data.n) for view in cavi.init(problem, z).views)
     guide = Guide(views, updates.latent(cavi.expectations(problem, views), p), weight)
-    with jax.enable_x64(True), spec.track("SVI", steps) as advance:
-        arguments = (x, data.widths, k, ys)
-        params, trace = optimise(weighted, guide, arguments, steps, spec.seed, rate, advance)
+    params, trace = optimise(weighted, guide, (x, data.widths, k, ys), spec, rate)
+    with jax.enable_x64(True):
         found = jax.jit(lambda own: guide.factors(lambda name, *_, **__: own[name]))(params)
         views, q = jax.tree.map(np.asarray, found)
 

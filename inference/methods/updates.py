@@ -63,7 +63,7 @@ def latent(given: Given, p: int) -> Latent:
 
     G is the sum of the <W_m' L_m W_m>, whose first `p` rows are the covariates'.
     """
-    gram = sum(given.grams[1:], given.grams[0])
+    gram: Array = sum(given.grams)
     covariance = invert(np.eye(len(gram) - p) + gram[p:, p:])
     views = zip(given.means, given.precisions, strict=True)
     from_ys = tuple(forms.times(lam, w[:, p:]) @ covariance for w, lam in views)

@@ -14,11 +14,11 @@ from pcca.inference.parts.noise import Noise
 
 
 class Holes(NamedTuple):
-    """Each pattern's missing columns: as a `mask` of ones and zeros, and as an `index` padded
+    """Each pattern's missing columns: as a `mask` of ones and zeros, and as `columns` padded
     with the view's width. Then each row's `pattern`, and the real rows that each pattern has."""
 
     mask: np.ndarray
-    index: np.ndarray  # type: ignore[assignment]
+    columns: np.ndarray
     pattern: np.ndarray
     counts: np.ndarray
 
@@ -84,7 +84,7 @@ class Correlated:
     """The same under a dense precision. Padding points at one extra, dummy column."""
 
     def __init__(self, holes: Holes, w_z: Array, precision: Array) -> None:
-        xp, index = namespace(w_z, precision), holes.index
+        xp, index = namespace(w_z, precision), holes.columns
         self.holes, self.width = holes, len(w_z)
         real = index < self.width
         block = xp.pad(precision, (0, 1))[index[:, :, None], index[:, None, :]]
@@ -97,7 +97,7 @@ class Correlated:
     def _apply(self, matrices: Array, rows: Array) -> Array:
         padded = namespace(rows).pad(rows, ((0, 0), (0, 1)))
         cells = np.arange(len(rows))[:, None] * (self.width + 1)
-        cells = cells + self.holes.index[self.holes.pattern]
+        cells = cells + self.holes.columns[self.holes.pattern]
         values = by_pattern(matrices, self.holes.pattern, padded.ravel()[cells])
         return add_at(padded.size, cells, values).reshape(padded.shape)[:, :-1]
 
@@ -110,7 +110,7 @@ class Correlated:
     def spread(self, covariance: Array, noise: Noise | None = None) -> tuple[Array, Array]:
         slope, counts = self.root @ self.half, self.holes.counts[:, None, None]
         cross, size, k = slope @ covariance, self.width + 1, covariance.shape[-1]
-        index = self.holes.index[:, :, None]
+        index = self.holes.columns[:, :, None]
         yz = add_at(size * k, index * k + np.arange(k), counts * cross)
         yy = add_at(size**2, index * size + index.mT, counts * (cross @ slope.mT + self.inverse))
         return yz.reshape(size, k)[:-1], yy.reshape(size, size)[:-1, :-1]

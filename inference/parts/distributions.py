@@ -39,9 +39,8 @@ def _standard_gamma(key: Any, shape: Array) -> Array:
     v = jnp.maximum(1 + normal / jnp.sqrt(9 * d), 1e-6) ** 3
     passed = lax.stop_gradient(log_u[..., _BOOST:] < normal**2 / 2 + d * (1 - v + jnp.log(v)))
     boosted = jnp.take_along_axis(d * v, passed.argmax(axis=-1, keepdims=True), axis=-1)[..., 0]
-    return boosted * jnp.exp(
-        jnp.sum(log_u[..., :_BOOST] / (shape[..., None] + jnp.arange(_BOOST)), -1)
-    )
+    powers = shape[..., None] + jnp.arange(_BOOST)
+    return boosted * jnp.exp(jnp.sum(log_u[..., :_BOOST] / powers, -1))
 
 
 class QuickGamma(dist.Gamma):
@@ -65,7 +64,7 @@ class QuickInverseWishart(dist.InverseWishart):
 
 
 class LoadingsNormal(dist.Distribution):
-    """q(W), as `factors.Loadings` describes it."""
+    """q(W), as `Loadings` describes it."""
 
     support = constraints.real_matrix
     pytree_data_fields = ("factor",)

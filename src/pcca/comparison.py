@@ -51,10 +51,7 @@ class Comparison:
         """The methods' own draws of the leading correlations and coefficients, overlaid."""
         from pcca.display.plots import overlay
 
-        draws = {
-            name: _quantities(fit, fit._result.posterior.distribution.draws())
-            for name, fit in self.fits.items()
-        }
+        draws = {name: _quantities(fit, _draws(fit)) for name, fit in self.fits.items()}
         return overlay(draws, self.reference)
 
 
@@ -84,9 +81,8 @@ def compare(
 
     The other arguments are those of `pcca.fit`.
     """
-    runs = _runs(
-        methods, {"model": model, **settings}, missing=missing, seed=seed, progress=progress
-    )
+    fixed = {"missing": missing, "seed": seed, "progress": progress}
+    runs = _runs(methods, {"model": model, **settings}, fixed)
     reference = reference or next((n for n in ("nuts", "gibbs") if n in runs), next(iter(runs)))
     if reference not in runs or not 0 <= holdout <= 0.5:
         raise InputError(f"reference must be one of {listed(runs)}, and holdout at most 0.5")
@@ -105,24 +101,24 @@ def compare(
         with compiling() as spent:
             start = time.perf_counter()
             fits[label] = carry_out(planned, 0.9)
-            draws[label] = fits[label]._result.posterior.distribution.draws()
+            draws[label] = _draws(fits[label])
             seconds = time.perf_counter() - start
         costs[label] = {"seconds": seconds - spent.seconds, "compile_seconds": spent.seconds}
     standard = _quantities(fits[reference], draws[reference])
-    table = {
-        name: _row(fit, draws[name], costs[name], standard, test) for name, fit in fits.items()
-    }
+    table = {name: _row(fits[name], draws[name], costs[name], standard, test) for name in fits}
     return Comparison(pd.DataFrame.from_dict(table, "index").rename_axis("method"), fits, reference)
 
 
-def _runs(methods: Any, shared: dict[str, Any], **fixed: Any) -> dict[str, Request]:
+def _runs(methods: Any, shared: dict[str, Any], fixed: dict[str, Any]) -> dict[str, Request]:
     methods = [methods] if isinstance(methods, str) else methods or methods_for(shared["model"])
-    named = (
-        methods if isinstance(methods, Mapping) else {name: {"method": name} for name in methods}
-    )
+    named = methods if isinstance(methods, Mapping) else {m: {"method": m} for m in methods}
     if unknown := {key for own in (shared, *named.values()) for key in own} - set(_SETTINGS):
         raise InputError(f"compare does not take {listed(unknown)}; it takes {listed(_SETTINGS)}")
     return {label: Request(**{**shared, **own}, **fixed) for label, own in named.items()}
+
+
+def _draws(fit: Fit) -> Draws:
+    return fit._result.posterior.distribution.draws()
 
 
 def _quantities(fit: Fit, draws: Draws) -> xr.DataArray:
@@ -130,25 +126,20 @@ def _quantities(fit: Fit, draws: Draws) -> xr.DataArray:
     layout, shown = fit._layout, [max(n, 1) for n in fit.n_shared_by_pair.values()]
     variables, coords = identified(layout, draws.params, shown)
     labels = [f"correlation {pair}" for pair in coords["pair"]]
-    covariates = layout.covariates.features
-    labels += [
-        f"{v.name}: {f} on {c}" for v in layout.views for f in v.features for c in covariates
-    ]
+    terms = layout.covariates.features
+    labels += [f"{v.name}: {f} on {x}" for v in layout.views for f in v.features for x in terms]
     kept = [v for name, (_, v) in variables.items() if not name.startswith("residual_sd_")]
     values = np.concatenate([v.reshape(*v.shape[:2], -1) for v in kept], axis=-1)
     return xr.DataArray(values, {"quantity": labels}, ("chain", "draw", "quantity"))
 
 
-def _row(
-    fit: Fit, draws: Draws, cost: dict[str, float], standard: xr.DataArray, test: Rows
-) -> dict[str, Any]:
+def _row(fit: Fit, draws: Draws, cost: dict, standard: xr.DataArray, test: Rows) -> dict[str, Any]:
     own, stats, bound = _quantities(fit, draws), draws.stats, fit._result.posterior.bound
     spread = standard.std(_DRAW)
     row = {"model": fit.settings["model"], "converged": fit.converged, **cost}
     row["bound"] = np.nan if bound is None else bound - fit._layout.log_scale
-    row["mean_error"] = float(
-        np.sqrt((((own.mean(_DRAW) - standard.mean(_DRAW)) / spread) ** 2).mean())
-    )
+    errors = (own.mean(_DRAW) - standard.mean(_DRAW)) / spread
+    row["mean_error"] = float(np.sqrt((errors**2).mean()))
     row["sd_ratio"] = float((own.std(_DRAW) / spread).median())
     row |= dict.fromkeys(["r_hat", "ess_per_second", "divergences", "pareto_k", "held_out"], np.nan)
     if fit.settings["method"] in ("gibbs", "nuts"):

@@ -51,30 +51,14 @@ def prior_predictive(
     with jax.enable_x64(True):
         drawn = Predictive(generator, num_samples=draws)(jax.random.key(seed), *arguments)
         drawn = {name: np.asarray(values)[None] for name, values in drawn.items()}
-    fresh = np.concatenate(
-        [v for name, v in sorted(drawn.items(), key=_by_view) if _is_data(name)], -1
-    )
+    names = ["y"] if "y" in drawn else [f"y_{m}" for m in range(len(ys))]
+    fresh = np.concatenate([drawn[name] for name in names], axis=-1)
     params = sites.to_params(drawn, len(ys), x.shape[1])
-    if not all(
-        np.isfinite(a).all() and np.abs(a).max(initial=0) < 1e100 for v in params for a in v
-    ):
-        raise InputError(
-            "this prior is so vague that its draws overflow; raise its shape parameters"
-        )
+    if not all(np.all(np.abs(values) < 1e100) for view in params for values in view):
+        raise InputError("this prior is so vague that draws overflow; raise its shape parameters")
 
     variables, coords = export.identified(layout, params, [1] * (len(ys) * (len(ys) - 1) // 2))
-    groups = {
-        "prior": variables,
-        "prior_predictive": export.by_view(layout, fresh),
-        "observed_data": export.by_view(layout, np.hstack(ys)),
-    }
+    groups = {"prior": variables, "prior_predictive": export.by_view(layout, fresh)}
+    groups["observed_data"] = export.by_view(layout, np.hstack(ys))
     coords |= export.coordinates(layout, rows)
     return xr.DataTree.from_dict({name: export.dataset(g, coords) for name, g in groups.items()})
-
-
-def _is_data(name: str) -> bool:
-    return name == "y" or (name.startswith("y_") and name[2:].isdigit())
-
-
-def _by_view(item: tuple[str, Any]) -> tuple[int, str]:
-    return len(item[0]), item[0]

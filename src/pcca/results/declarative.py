@@ -1,7 +1,7 @@
 """A fit as a NumPyro model and guide, and the sites that a user's own model must have."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pcca.errors import InputError
 from pcca.inference.data.compressed import contrasts
@@ -52,7 +52,7 @@ def numpyro_parts(fit: Tables) -> NumPyroParts:
 def check_sites(model: Callable, arguments: tuple) -> None:
     """A model's sites must include the weights and the noise."""
     x, widths, k, _ = arguments
-    shapes: dict[str, Any] = {name: s.shape for name, s in sites.trace(model, arguments).items()}
+    shapes = sites.shapes(model, arguments)
     for m, d in enumerate(widths):
         weights = (d, x.shape[1] + k)
         if shapes.get(f"w_{m}") != weights or shapes.get(f"noise_{m}") not in [(d,), (d, d)]:

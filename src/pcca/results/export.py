@@ -37,20 +37,18 @@ def coordinates(layout: Layout, rows: Rows | None) -> dict[str, Any]:
     coords: dict[str, Any] = {f"feature_{_name(view)}": view.features for view in layout.views}
     if rows is not None:
         labels = rows.labels[rows.order]
-        coords["row"] = np.asarray(
-            labels if labels.dtype.kind in "iufM" else list(map(str, labels))
-        )
+        plain = labels.dtype.kind in "iufM"
+        coords["row"] = np.asarray(labels if plain else list(map(str, labels)))
     return coords | {"covariate": layout.covariates.features}
 
 
 def identified(layout: Layout, params: Params, shown: list[int]) -> tuple[dict, dict]:
     """Correlations, coefficients and residual sds in the user's units, and their coordinates."""
     names, x = layout.names, layout.covariates
-    pairs = list(
-        zip(canonical.pairs(len(names)), canonical.correlations(params), shown, strict=True)
-    )
-    labels = [f"{names[a]}~{names[b]} {k + 1}" for (a, b), _, n in pairs for k in range(n)]
-    values = np.concatenate([rho[..., :n] for _, rho, n in pairs], axis=-1)
+    pairs = zip(canonical.pairs(len(names)), shown, strict=True)
+    labels = [f"{names[a]}~{names[b]} {k + 1}" for (a, b), n in pairs for k in range(n)]
+    rhos = zip(canonical.correlations(params), shown, strict=True)
+    values = np.concatenate([rho[..., :n] for rho, n in rhos], axis=-1)
     variables: dict[str, Any] = {"correlation": ((*_DRAW, "pair"), values)}
     for view, own in zip(layout.views, params, strict=True):
         dims = (*_DRAW, f"feature_{_name(view)}")
@@ -64,35 +62,32 @@ def identified(layout: Layout, params: Params, shown: list[int]) -> tuple[dict, 
 
 def by_view(layout: Layout, values: np.ndarray) -> dict[str, Any]:
     """Standardised rows (..., row, all columns) as a variable for each view, in its own units."""
-    parts = np.split(values, np.cumsum([len(v.used) for v in layout.views]), -1)
-    return {
-        _name(view): (
-            (*_DRAW[: part.ndim - 2], "row", f"feature_{_name(view)}"),
-            (part * view.scale + view.mean[view.used])[..., view.order],
-        )
-        for view, part in zip(layout.views, parts, strict=False)
-    }
+    out, edges = {}, np.cumsum([len(view.used) for view in layout.views[:-1]])
+    for view, part in zip(layout.views, np.split(values, edges, -1), strict=True):
+        dims = (*_DRAW[: part.ndim - 2], "row", f"feature_{_name(view)}")
+        out[_name(view)] = (dims, (part * view.scale + view.mean[view.used])[..., view.order])
+    return out
 
 
 def sites(layout: Layout, draws: Draws) -> dict[str, Any]:
     """The model's own sites, on its standardised scale. Built-in ones take their view's name."""
-    own, out, x = dict(draws.sites) | (draws.row_sites or {}), {}, layout.covariates
+    own, x = draws.sites | (draws.row_sites or {}), layout.covariates
+    out: dict[str, Any] = {}
     for m, (view, params) in enumerate(zip(layout.views, draws.params, strict=True)):
         name, dims = _name(view), (*_DRAW, f"feature_{_name(view)}")
-        w = own.pop(f"w_{m}") if f"w_{m}" in own else params.weights()
+        w, noise = own.pop(f"w_{m}", params.weights()), forms.select(params.noise, view.order)
         columns = np.append(x.order, np.arange(len(x.order), w.shape[-1]))
         out[f"w_{name}"] = ((*dims, "column"), w[..., view.order, :][..., columns])
-        noise = forms.select(params.noise, view.order)
         dense = ((*dims, f"other_{dims[-1]}"), noise)
         out[f"noise_{name}"] = dense if forms.is_dense(noise) else (dims, noise[..., 0])
-        if f"alpha_{m}" in own:
-            alpha = own.pop(f"alpha_{m}")
-            every = alpha.ndim == 3 and alpha.shape[-1] == len(columns)
-            own[f"alpha_{name}"] = alpha[..., columns] if every else alpha
-    return out | {
-        name: ((*_DRAW, *(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))), values)
-        for name, values in own.items()
-    }
+        if (alpha := own.pop(f"alpha_{m}", None)) is not None:
+            alpha = alpha[..., columns] if alpha.shape[2:] == columns.shape else alpha
+            out[f"alpha_{name}"] = _unlabelled(f"alpha_{name}", alpha)
+    return {name: _unlabelled(name, values) for name, values in own.items()} | out
+
+
+def _unlabelled(name: str, values: np.ndarray) -> tuple:
+    return (*_DRAW, *(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))), values
 
 
 def to_datatree(fit: Tables, groups: Iterable[str] | None) -> xr.DataTree:
@@ -108,18 +103,14 @@ def to_datatree(fit: Tables, groups: Iterable[str] | None) -> xr.DataTree:
             dims = (*_DRAW, f"feature_{_name(view)}", "component")
             scaled = (values * view.scale[:, None])[..., view.order, :]
             variables[f"loading_{_name(view)}"] = (dims, scaled)
+    variables |= {k: v for k, v in sites(layout, draws).items() if k not in variables}
 
     shape = draws.params[0].mean.shape[:2]
     stats = draws.stats | {"log_prior": sum(draws.log_prior.values(), np.zeros(shape))}
-    tree = {
-        "posterior": variables
-        | {k: v for k, v in sites(layout, draws).items() if k not in variables},
-        "sample_stats": {k: (_DRAW, v) for k, v in stats.items()},
-    }
+    tree = {"posterior": variables, "sample_stats": {k: (_DRAW, v) for k, v in stats.items()}}
     if draws.log_prior:
         tree["log_prior"] = {site: (_DRAW, values) for site, values in draws.log_prior.items()}
-    if wanted := _row_groups(fit, draws, groups):
-        assert fit._rows is not None
+    if (wanted := _row_groups(fit, draws, groups)) and fit._rows:
         tree |= _rows(layout, draws, fit._rows, wanted, settings["seed"])
     attrs = {"model": settings["model"], "method": settings["method"], "draws": draws.kind}
     datasets = {name: dataset(group, coords).assign_attrs(attrs) for name, group in tree.items()}
@@ -140,12 +131,8 @@ def _row_groups(fit: Tables, draws: Draws, groups: Iterable[str] | None) -> list
         return groups
     n_rows, width = fit._rows.values.shape if fit._rows else (0, 0)
     values = draws.params[0].mean[..., 0].size * n_rows
-    fits = {
-        "log_likelihood": values * max(1, width / 100) <= limits.MAX_EXPORTED_VALUES,
-        "observed_data": True,
-        "posterior_predictive": values * width <= limits.MAX_EXPORTED_VALUES,
-    }
-    return [group for group in available if fits[group]]
+    cost = {"log_likelihood": max(1, width / 100), "posterior_predictive": width}
+    return [g for g in available if values * cost.get(g, 0) <= limits.MAX_EXPORTED_VALUES]
 
 
 def _rows(layout: Layout, draws: Draws, rows: Rows, wanted: list[str], seed: int) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -54,9 +55,7 @@ def write(path: str | os.PathLike, kind: str, content: Any, overwrite: bool) -> 
             return {"$type": type(value).__name__, "fields": fields}
         if isinstance(value, dict):
             # As pairs, so that no name of a user's can be taken for one of these marks.
-            return {
-                "$dict": [[k, plain(v, f"{name}.{i}")] for i, (k, v) in enumerate(value.items())]
-            }
+            return {"$dict": plain([list(pair) for pair in value.items()], name)}
         if isinstance(value, list | tuple):
             items = [plain(v, f"{name}.{i}") for i, v in enumerate(value)]
             return {"$tuple": items} if isinstance(value, tuple) else items
@@ -66,6 +65,7 @@ def write(path: str | os.PathLike, kind: str, content: Any, overwrite: bool) -> 
     stored = {"content": np.frombuffer(text, np.uint8)} | arrays
     with replacing(path, overwrite) as scratch, h5netcdf.File(scratch, "w") as file:
         file.attrs.update(pcca_kind=kind, format_version=FORMAT_VERSION, sha256=_checksum(stored))
+        file.attrs["pcca_version"] = metadata.version("pcca")
         for name, array in stored.items():
             sizes = {f"{name}:{axis}": size for axis, size in enumerate(array.shape)}
             file.dimensions.update(sizes)

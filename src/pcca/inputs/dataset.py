@@ -142,7 +142,9 @@ def _sorter(labels: pd.Index) -> np.ndarray:
 def checked(chunks: Iterator[np.ndarray], cells: list[tuple[str, str]]) -> Iterator[np.ndarray]:
     """Pass chunks through, refusing infinities. `cells` names the views' columns."""
     for chunk in chunks:
-        if not np.isfinite(chunk @ np.ones(chunk.shape[1])).all() and np.isinf(chunk).any():
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = chunk @ np.ones(chunk.shape[1])
+        if not np.isfinite(sums).all() and np.isinf(chunk).any():
             view, column = cells[np.isinf(chunk).any(axis=0).argmax() - chunk.shape[1]]
             raise InputError(
                 f"column {column!r} of view {view!r} holds an infinity (the log of zero, "

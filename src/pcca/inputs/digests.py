@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import compress
 from os import PathLike
 from typing import Any
 
@@ -42,13 +43,8 @@ class Digest:
         return f"<pcca.Digest of {self.n_rows:,} rows of {listed(self.columns)}>"
 
     def __add__(self, other: "Digest") -> "Digest":
-        if _names(self.columns) != _names(other.columns):
-            odd = listed(
-                sorted(
-                    f"{view}: {column}"
-                    for view, column in _names(self.columns) ^ _names(other.columns)
-                )
-            )
+        if unshared := _names(self.columns) ^ _names(other.columns):
+            odd = listed(f"{view}: {column}" for view, column in sorted(unshared))
             raise InputError(f"only some chunks have the columns {odd}; give every chunk the same")
         kinds = [{(name, level is None) for name, level in one.keys} for one in (self, other)]
         if self.n_rows and other.n_rows and kinds[0] != kinds[1]:
@@ -59,9 +55,8 @@ class Digest:
             )
         keys = tuple(dict.fromkeys(self.keys + other.keys))
         a, b = self._arranged(keys, self.columns), other._arranged(keys, self.columns)
-        declared = {
-            n: _order(a.declared.get(n, []), b.declared.get(n, [])) for n in a.declared | b.declared
-        }
+        names = a.declared | b.declared
+        declared = {n: _order(a.declared.get(n, []), b.declared.get(n, [])) for n in names}
         dropped = dict(Counter(a.dropped) + Counter(b.dropped))
         return Digest(core.combine(a.rows, b.rows), keys, declared, a.columns, dropped)._checked()
 
@@ -93,15 +88,10 @@ class Digest:
                 if name in self.declared:
                     column = pd.Categorical(found, list(dict.fromkeys(self.declared[name] + found)))
                 levels[name] = encoder.levels_of(pd.Series(column), name)
-        keys = [
-            (name, level)
-            for name in names
-            for level in ([*levels[name][1:]] if name in levels else [None])
-        ]
-        final = self._arranged(tuple(keys), self.columns).rows
-        named = {
-            view: list(own) != list(map(str, range(len(own)))) for view, own in self.columns.items()
-        }
+        kept = {name: [*levels[name][1:]] if name in levels else [None] for name in names}
+        keys = tuple((name, level) for name in names for level in kept[name])
+        final = self._arranged(keys, self.columns).rows
+        named = {v: list(own) != list(map(str, range(len(own)))) for v, own in self.columns.items()}
         order = np.arange(len(final.loose))
         rows = None if final.packed else Rows(final.loose, pd.RangeIndex(len(order)), order)
         return Source(final, rows, self.columns, named, encoder.plain(names, levels), self.dropped)
@@ -118,11 +108,8 @@ class Digest:
                     "the columns; use missing='drop' or fewer columns, or share them with rows=True"
                 )
             counts = np.round((saved.pooled.origin + saved.pooled.offset) * saved.n_rows)
-            if rare := [
-                f"{n}: {v}"
-                for (n, v), c in zip(self.keys, counts, strict=False)
-                if v and c < _SMALLEST_SHARED_GROUP
-            ]:
+            few = compress(self.keys, counts < _SMALLEST_SHARED_GROUP)
+            if rare := [f"{name}: {level}" for name, level in few if level]:
                 raise InputError(
                     f"the categories {listed(rare)} have under {_SMALLEST_SHARED_GROUP} rows, "
                     "which their means would give away; merge them, or share them with rows=True"
@@ -153,8 +140,7 @@ def digest_chunk(
     keys: list[Key] = []
     for name in source.encoding.columns:
         keys += [(name, level) for level in levels[name][1:]] if name in levels else [(name, None)]
-    declared = {
-        n: encoder.declared_levels(frame[n]) for n in levels if frame[n].dtype == "category"
-    }
+    ordered = [name for name in levels if frame[name].dtype == "category"]
+    declared = {name: encoder.declared_levels(frame[name]) for name in ordered}
     columns = dict(source.columns)
     return Digest(source.digest, tuple(keys), declared, columns, source.dropped)._checked()

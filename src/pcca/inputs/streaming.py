@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
+from itertools import starmap
 from os import PathLike
 from typing import Any
 
@@ -13,6 +14,7 @@ from pcca.inputs.digests import Digest, digest_chunk
 from pcca.inputs.tables import as_frame, comes_from, named_views
 
 CELLS_A_BATCH = 2_000_000
+_bar = partial(tqdm, desc="Reading", unit=" rows", unit_scale=True, delay=3, leave=False)
 
 
 def digest(
@@ -37,30 +39,21 @@ def digest(
         raise InputError(f"missing must be 'model' or 'drop', not {missing!r}")
     chunk = partial(digest_chunk, drop_incomplete=missing == "drop")
     if views is not None:
-        known = list(
-            dict.fromkeys(
-                [*([covariates] if isinstance(covariates, str) else covariates or ()), *categorical]
-            )
-        )
-        split = partial(
-            _from_table, views=dict(views), covariates=known, categorical=categorical, chunk=chunk
-        )
+        given = [covariates] if isinstance(covariates, str) else covariates or ()
+        known = list(dict.fromkeys([*given, *categorical]))
+        split = partial(_from_table, dict(views), known, categorical, chunk)
         wanted = [*known, *(column for own in views.values() for column in own)]
         return total(_from_tables(data, split, wanted, tuple(categorical)), progress)
     if isinstance(data, Iterator):
-        return total(
-            (chunk(*pair) if isinstance(pair, tuple) else chunk(pair, None) for pair in data),
-            progress,
-        )
+        pairs = (pair if isinstance(pair, tuple) else (pair, None) for pair in data)
+        return total(starmap(chunk, pairs), progress)
     if isinstance(data, str | PathLike):
         raise InputError(
             "say which of the file's columns make each view, with views={name: columns}"
         )
-    return (
-        _from_dask(named_views(data), covariates, chunk)
-        if is_lazy(data)
-        else chunk(data, covariates)
-    )
+    if is_lazy(data):
+        return _from_dask(named_views(data), covariates, chunk)
+    return chunk(data, covariates)
 
 
 def is_lazy(views: Any) -> bool:
@@ -70,9 +63,7 @@ def is_lazy(views: Any) -> bool:
 def total(parts: Iterable[Digest], progress: bool) -> Digest:
     """Add neighbours of like size, so that loose rows are not copied again for every chunk."""
     stack: list[Digest] = []
-    with tqdm(
-        desc="Reading", unit=" rows", unit_scale=True, delay=3, leave=False, disable=not progress
-    ) as bar:
+    with _bar(disable=not progress) as bar:
         for part in parts:
             bar.update(part.n_rows)
             while stack and len(stack[-1].rows.loose) <= len(part.rows.loose):
@@ -84,14 +75,12 @@ def total(parts: Iterable[Digest], progress: bool) -> Digest:
 
 
 def _from_table(
-    table: Any, views: dict, covariates: list[str], categorical: Sequence[str], chunk: Any
+    views: dict, covariates: list[str], categorical: Sequence[str], chunk: Any, table: Any
 ) -> Digest:
     frame = as_frame(table, "a chunk", None)[0].reset_index(drop=True)
     columns = {name: list(map(str, own)) for name, own in views.items()}
     if absent := [c for own in (covariates, *columns.values()) for c in own if c not in frame]:
-        raise InputError(
-            f"a chunk lacks the columns {listed(absent)}; it has {listed(frame.columns)}"
-        )
+        raise InputError(f"a chunk lacks the columns {listed(absent)}; it has {listed(frame)}")
     x = frame[covariates].astype(dict.fromkeys(categorical, "category"))
     return chunk({name: frame[own] for name, own in columns.items()}, x)
 
@@ -130,16 +119,10 @@ def _from_dask(views: dict[str, Any], covariates: Any, chunk: Any) -> Digest:
     parts = [list(getattr(delayed := table.to_delayed(), "flat", delayed)) for table in tables]
     if len(set(map(len, parts))) > 1:
         raise InputError("the Dask tables are partitioned differently; repartition them alike")
-    return _on_cluster(
-        [
-            dask.delayed(chunk)(
-                dict(zip(views, row, strict=False)),
-                None if covariates is None else row[-1],
-                aligned=True,
-            )
-            for row in zip(*parts, strict=True)
-        ]
-    )
+    known = [None] * len(parts[0]) if covariates is None else parts.pop()
+    named = [dict(zip(views, row, strict=True)) for row in zip(*parts, strict=True)]
+    task = partial(dask.delayed(chunk), aligned=True)
+    return _on_cluster(list(map(task, named, known)))
 
 
 def _on_cluster(parts: list[Any]) -> Digest:

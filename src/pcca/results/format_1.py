@@ -50,8 +50,8 @@ class Format1Estimate(NamedTuple):
     source: np.ndarray | Spread
 
     def limits(self, level: float) -> np.ndarray:
-        exact = isinstance(self.source, Spread)
-        lower, upper = self.source.limits(level) if exact else _interval(self.source, level)  # type: ignore[union-attr, arg-type]
+        own = self.source
+        lower, upper = own.limits(level) if isinstance(own, Spread) else _interval(own, level)
         return np.stack([np.minimum(lower, self.value), np.maximum(upper, self.value)])
 
 
@@ -132,14 +132,9 @@ def _correlations(
     results: dict[str, Any], settings: dict[str, Any], point: Params, flat: Params
 ) -> list[Format1Correlations]:
     likelihood, gaussian, out = settings["model"] == "ppcca", not settings["own_likelihood"], []
-    for (a, b), rho, free, test, n in zip(
-        canonical.pairs(len(point)),
-        canonical.correlations(point),
-        canonical.correlations(flat),
-        results["tests"],
-        results["shared"]["by_pair"],
-        strict=True,
-    ):
+    pairs, counts = canonical.pairs(len(point)), results["shared"]["by_pair"]
+    values = map(canonical.correlations, (point, flat))
+    for (a, b), rho, free, test, n in zip(pairs, *values, results["tests"], counts, strict=True):
         shown, fixed = len(rho) if likelihood else n + 1, None
         if results["calibrated"]["kind"] != "parametric bootstrap":
             fixed = _along_fixed_directions((flat[a], flat[b]), (point[a], point[b]))
@@ -196,9 +191,8 @@ def _params(views: list[dict[str, Any]]) -> Params:
 
 
 def _draws(fields: dict[str, Any]) -> Draws:
-    return Draws(
-        _params(fields["params"]), fields["kind"], {}, fields["log_prior"], fields["stats"]
-    )
+    params = _params(fields["params"])
+    return Draws(params, fields["kind"], {}, fields["log_prior"], fields["stats"])
 
 
 def digest(content: dict[str, Any]) -> dict[str, Any]:

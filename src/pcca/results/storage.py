@@ -84,9 +84,8 @@ def read_fit(path: str | PathLike) -> dict[str, Any]:
     content = format_1.fit(content) if version == 1 else content
     layout, rows = content["layout"], content["rows"]
     if rows is not None:
-        rows = Rows(
-            rows["values"], pd.Index(rows["labels"], name=rows["label_name"]), rows["order"]
-        )
+        labels = pd.Index(rows["labels"], name=rows["label_name"])
+        rows = Rows(rows["values"], labels, rows["order"])
     layout = layout._replace(encoding=Encoding(**layout.encoding))
     return content | {"layout": layout, "result": Result(**content["result"]), "rows": rows}
 

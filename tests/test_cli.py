@@ -13,14 +13,8 @@ from pcca.cli import main
 from pcca.examples import PATH
 from pcca.inputs.files import Format, read_table
 
-PENGUINS = [
-    "--view",
-    "bill=bill_*",
-    "--view",
-    "body=flipper*,body_mass_g",
-    "--covariates",
-    "species,sex",
-]
+PENGUINS = ["--view", "bill=bill_*", "--view", "body=flipper*,body_mass_g"]
+PENGUINS += ["--covariates", "species,sex"]
 QUICK = ["--model", "ppcca", "--quiet"]
 TEXT, TABLE = PATH.read_text(), pd.read_csv(PATH)
 

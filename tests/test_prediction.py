@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from cases import fit, low
+from cases import fit, low, residuals
 from scipy import stats
 from scipy.linalg import block_diag
 from sklearn.base import clone
@@ -12,8 +12,8 @@ from sklearn.model_selection import KFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 
 import pcca
-from pcca.inference.conditional import condition
-from pcca.inference.params import ViewParams
+from pcca.inference.posterior import ViewParams
+from pcca.inference.summaries.conditional import condition
 from pcca.sklearn import PartialCCA
 
 
@@ -86,6 +86,15 @@ def test_scores_from_each_view_correlate_as_reported():
     a, b = (result.transform({name: view}, x) for name, view in views.items())
     np.testing.assert_allclose(a.corrwith(b), result.correlations.estimate)
     np.testing.assert_allclose(result.transform().T @ x, 0, atol=1e-9)
+
+
+def test_held_out_is_what_scores_from_each_view_reach_on_new_rows(split):
+    result, views, x = split
+    a, b = (result.transform({name: view}, x) for name, view in views.items())
+    table = result.with_level(0.99).correlations[: result.n_shared]
+    reached = [np.corrcoef(residuals(a[k], x), residuals(b[k], x))[0, 1] for k in a]
+    assert len(reached) == len(table) > 0
+    assert ((table.held_out_lower < reached) & (reached < table.held_out_upper)).all()
 
 
 def test_bad_new_data(split):

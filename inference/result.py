@@ -9,7 +9,7 @@ import numpy as np
 from pcca.inference.arrays import threads_for
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.data.sample import Sample
-from pcca.inference.evidence import count, sandwich
+from pcca.inference.evidence import count, loadings, sandwich
 from pcca.inference.evidence.adjusted import Adjusted, adjust
 from pcca.inference.evidence.count import Count
 from pcca.inference.evidence.reach import Judge, Measured
@@ -19,7 +19,7 @@ from pcca.inference.posterior import Params, Posterior
 from pcca.inference.spec import Spec
 from pcca.inference.summaries import canonical, mixing
 from pcca.inference.summaries.components import Components
-from pcca.inference.summaries.estimates import Bracket, Drawn, Estimate, Reach
+from pcca.inference.summaries.estimates import Bracket, Drawn, Estimate, Reach, Spread
 
 
 class Findings(NamedTuple):
@@ -108,19 +108,28 @@ def _findings(
             return _from_draws(posterior, shown, k, held_out)
 
         correlations: list[Estimate] = []
-        for pair, own, rho, outside in zip(pairs, measured, models, held_out, strict=True):
-            bracket = (
-                judge.brackets(pair, own)[0]
-                if own
-                else Bracket(rho, outside, outside, rho[:1] ** 0)
-            )
-            correlations.append(
-                bracket if spec.compete else bracket._replace(value=rho[: len(outside.value)])
-            )
+        for own, rho, unknown in zip(measured, models, held_out, strict=True):
+            limits = judge.brackets(own)[0] if own else Bracket(rho, unknown, unknown, np.ones(1))
+            value = limits.value if spec.compete else rho[: len(unknown.value)]
+            correlations.append(limits._replace(value=value))
         joint = measured[0] if n_views == 2 else judge.best(range(n_views), k, k) if k else None
-        components, loadings = judge.components(joint, k)
-        coefficients = sandwich.coefficients(sample, point)
-    return Findings(correlations, held_out, [*coefficients], [*loadings], components, "resampling")
+        components, spreads = _components(judge, joint if k else None, k)
+        coefficients: list[Estimate] = [*sandwich.coefficients(sample, point)]
+    return Findings(correlations, held_out, coefficients, spreads, components, "resampling")
+
+
+def _components(judge: Judge, measured: Measured | None, k: int) -> tuple[Components, list]:
+    """The first `k` components of all the views, and their loadings with the refits' spread."""
+    point = judge.posterior.point
+    if measured and judge.spec.compete:
+        found = loadings.components(judge, measured, k)
+    else:
+        found = Components.of_model(point, canonical.loadings(point, k))
+    signs = canonical.signs(found.loadings)
+    weights, values = ([block * signs for block in blocks] for blocks in found[:2])
+    errors = loadings.errors(judge, measured, k) if measured else [w * np.nan for w in values]
+    spreads = [Spread(w, w, e, len(judge.folds) - 1) for w, e in zip(values, errors, strict=True)]
+    return found._replace(weights=weights, loadings=values), spreads
 
 
 def _from_draws(posterior: Posterior, shown: list[int], k: int, held_out: list[Reach]) -> Findings:
@@ -130,7 +139,7 @@ def _from_draws(posterior: Posterior, shown: list[int], k: int, held_out: list[R
         for rho, size in zip(canonical.correlations(draws.params), shown, strict=True)
     ]
     reference = canonical.with_fixed_signs(canonical.loadings(posterior.point, k))
-    loadings = [
+    drawn = [
         Drawn(own.mean(axis=(0, 1)), own)
         for own in canonical.aligned(canonical.loadings(draws.params, k), reference)
     ]
@@ -138,7 +147,7 @@ def _from_draws(posterior: Posterior, shown: list[int], k: int, held_out: list[R
         [Drawn(np.median(rho, axis=(0, 1)), rho) for rho in correlations],
         held_out,
         [Drawn(view.coefficients.mean(axis=(0, 1)), view.coefficients) for view in draws.params],
-        [*loadings],
-        Components.of_model(posterior.point, [own.value for own in loadings]),
+        [*drawn],
+        Components.of_model(posterior.point, [own.value for own in drawn]),
         draws.kind,
     )

@@ -1,79 +1,62 @@
 """Leaving out a fold of units at a time. Each refit learns the covariates' effects anew."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.evidence.adjusted import Adjusted
+from pcca.inference.evidence.adjusted import Adjusted, Rows
 from pcca.inference.linalg import RANK_TOLERANCE, shortened
 
 FOLDS = 10  # a refit then sees 90% of the rows, and reaches nearly what the whole fit does
-LEAST_UNITS = 3
+
+
+def deal(rows: Rows, seed: int) -> list[np.ndarray]:
+    """The rows of each fold. Dealing the units in order of size keeps the folds alike."""
+    shuffled = np.random.default_rng(seed).permutation(len(rows.sizes))
+    order = shuffled[np.argsort(-np.round(rows.sizes[shuffled]), kind="stable")]
+    fold = np.argsort(order)[rows.unit] % FOLDS
+    return [np.flatnonzero(fold == number) for number in range(fold.max() + 1)]
 
 
 class Training(NamedTuple):
-    """Rows with the cross-products of each view's residuals, and the degrees of freedom of each.
-
-    `effects` are the views' coefficients on `Rows.known`, as these rows estimate them.
-    """
+    """Rows with the cross-products of each view's residuals, and the degrees of freedom of each."""
 
     views: list[np.ndarray]
     dfs: list[float]
-    effects: list[np.ndarray]
 
 
 class Folds:
     """Of `views`: the adjusted ones, or any linear maps of their columns."""
 
-    def __init__(self, adjusted: Adjusted, views: Sequence[np.ndarray], seed: int) -> None:
-        rows, rng = adjusted.rows, np.random.default_rng(seed)
-        # Dealing the units in order of size keeps the folds' sizes alike.
-        shuffled = rng.permutation(len(rows.sizes))
-        order = shuffled[np.argsort(-np.round(rows.sizes[shuffled]), kind="stable")]
-        fold = np.argsort(order)[rows.unit] % FOLDS
-        self.adjusted, self.views = adjusted, views
-        self.held = [np.flatnonzero(fold == number) for number in range(fold.max() + 1)]
+    def __init__(self, adjusted: Adjusted, views: Sequence[np.ndarray], held: list[np.ndarray]):
+        self.adjusted, self.views, self.held, known = adjusted, views, held, adjusted.rows.known
         # Where a view is absent from some rows, its covariates are those of the others.
         masks = {present.tobytes(): present for present in adjusted.present}
-        self.masks = list(masks.values())
         self.which = [list(masks).index(present.tobytes()) for present in adjusted.present]
-        widths = [rows.known.shape[1]] * len(self.masks) + [view.shape[1] for view in views]
-        self.edges = np.cumsum(widths[:-1])
-        self.parts = [shortened(self._joined(held)) for held in self.held]
-
-    def _joined(self, rows: np.ndarray) -> np.ndarray:
-        known = self.adjusted.rows.known[rows]
-        columns = [
-            *(known * mask[rows, None] for mask in self.masks),
-            *(v[rows] for v in self.views),
-        ]
-        return np.hstack(columns)
+        blocks = [*(known * mask[:, None] for mask in masks.values()), *views]
+        self.edges = np.cumsum([block.shape[1] for block in blocks[:-1]])
+        self.parts = [shortened(np.hstack([block[rows] for block in blocks])) for rows in held]
+        self.effects: dict[int | None, list[np.ndarray]] = {}
 
     def training(self, left_out: int | None) -> Training:
-        """Without one fold, or with all."""
+        """Without one fold, or with all. It keeps the covariates' `effects` for `scores`."""
         rows = np.concatenate([part for at, part in enumerate(self.parts) if at != left_out])
         blocks = np.split(shortened(rows), self.edges, axis=1)
-        knowns, views = blocks[: len(self.masks)], blocks[len(self.masks) :]
-        inverses = [np.linalg.pinv(known, rtol=RANK_TOLERANCE) for known in knowns]
-        effects = [inverses[at] @ view for at, view in zip(self.which, views, strict=True)]
-        held = self.held[left_out] if left_out is not None else np.zeros(0, int)
+        inverses = [np.linalg.pinv(x, rtol=RANK_TOLERANCE) for x in blocks[: -len(self.views)]]
+        pairs = list(zip(self.which, blocks[-len(self.views) :], strict=True))
+        self.effects[left_out] = effects = [inverses[at] @ y for at, y in pairs]
+        held = np.zeros(0, int) if left_out is None else self.held[left_out]
         lost = [self.adjusted.rows.weight[held] @ own[held] for own in self.adjusted.present]
         return Training(
-            [view - knowns[at] @ b for at, view, b in zip(self.which, views, effects, strict=True)],
+            [y - blocks[at] @ b for (at, y), b in zip(pairs, effects, strict=True)],
             [max(df - own, 1.0) for df, own in zip(self.adjusted.dfs, lost, strict=True)],
-            effects,
         )
 
-    def __iter__(self) -> Iterator[Training]:
-        return map(self.training, range(len(self.held)))
-
-    def scores(self, m: int, weights: np.ndarray, effects: Sequence[np.ndarray]) -> np.ndarray:
-        """Each row's scores from view `m` under the refit that left it out.
-
-        `weights` are (fold, ..., d, k), and `effects` each refit's own for that view.
-        """
+    def scores(self, m: int, weights: np.ndarray) -> np.ndarray:
+        """Each row's scores from view `m`, by the `weights` (fold, ..., d, k) that left it out."""
         out = np.empty((*weights.shape[1:-2], len(self.views[m]), weights.shape[-1]))
-        for rows, w, b in zip(self.held, weights, effects, strict=True):
-            out[..., rows, :] = self.views[m][rows] @ w - self.adjusted.rows.known[rows] @ (b @ w)
+        for fold, (rows, w) in enumerate(zip(self.held, weights, strict=True)):
+            fitted = self.adjusted.rows.known[rows] @ (self.effects[fold][m] @ w)
+            out[..., rows, :] = self.views[m][rows] @ w - fitted
         return out

@@ -13,8 +13,8 @@ from pcca.inference.summaries.conditional import condition
 class Components(NamedTuple):
     """Each view's (d, k) weights and loadings, on the standardised scale.
 
-    The model's own have nothing more. Ridge-regularised ones have their `penalty`, and the
-    (views, k) correlations of each view's variate with the component, as `strengths`.
+    The model's own have nothing more. Those chosen out of fold have `strengths`, the (views, k)
+    correlations of each view's variate with the component, and ridge's have their `penalty`.
     """
 
     weights: list[np.ndarray]

@@ -9,12 +9,10 @@ import warnings
 import numpy as np
 import pandas as pd
 from common import real_data, run_named, seeds, show
+from generators import GENERATORS, hidden, true_loadings
 
 import pcca
-from pcca import count, dataset
-from pcca.fitting import plan
 from pcca.models.simulate import HIGH, LOW, Case, model_selection
-from pcca.significance import Tester
 
 CASES = {"low": LOW, "high": HIGH}
 
@@ -24,67 +22,84 @@ def quiet_fit(*arguments, **keywords):
     return pcca.fit(*arguments, progress=False, **keywords)
 
 
-def hidden(views, share, seed):
-    rng = np.random.default_rng([seed, 1])
-    return [np.where(rng.random(y.shape) < share, np.nan, y) for y in views]
-
-
 def coefficient_error(estimate, simulation):
     truth = np.vstack(simulation.coefficients).ravel()
     return np.sum((np.ravel(estimate) - truth) ** 2) / np.sum(truth**2)
 
 
+def covers(table, truth):
+    return np.asarray((table.lower <= truth) & (truth <= table.upper))
+
+
+def loadings_covered(fit, simulation):
+    """For each supported component whose true correlation lies 0.3 from its neighbours' on
+    Fisher's scale, which is two standard errors of their difference at 100 rows."""
+    z = np.concatenate([[np.inf], np.arctanh(simulation.correlations()), [0]])
+    truths = true_loadings(simulation).T
+    return [
+        covers(table, truths[k - 1] * np.sign(table.estimate @ truths[k - 1])).mean()
+        for k, table in fit.loadings.groupby("component")
+        if min(z[k - 1] - z[k], z[k] - z[k + 1]) > 0.3
+    ]
+
+
+def true_reach(fit, simulation):
+    """The correlation of the first component's two variates, on new complete rows."""
+    first = fit.weights.query("component == 1")
+    weights = [own.estimate.to_numpy() for _, own in first.groupby("view")]
+    a, b = (w @ loadings for w, loadings in zip(weights, simulation.loadings, strict=True))
+    noise = [w @ psi @ w for w, psi in zip(weights, simulation.noise, strict=True)]
+    return a @ b / np.sqrt((a @ a + noise[0]) * (b @ b + noise[1]))
+
+
 def coverage_row(name, n_rows, runs, missing=0.0, absent=0.0):
     """`missing` is the share of scattered gaps, and `absent` that of rows with one view."""
-    results = []
+    results, loadings = [], []
     for seed in seeds("coverage", name, n_rows, missing, runs=runs):
-        simulation = model_selection(CASES[name], n_rows, seed)
+        simulation = GENERATORS[name](n_rows, seed)
         views = hidden(simulation.views, missing, seed)
         views[1][: int(absent * n_rows)] = np.nan
         fit = quiet_fit(views, simulation.covariates)
-        table, first = fit.coefficients, fit.correlations.iloc[0]
-        truth = np.vstack(simulation.coefficients).ravel()
-        results.append(
-            {
-                "coefficients covered": np.mean((table.lower <= truth) & (truth <= table.upper)),
-                "first correlation covered": first.lower
-                <= simulation.correlations()[0]
-                <= first.upper,
-                "count right": fit.n_shared == CASES[name].n_shared,
-            }
-        )
-    return {"case": name, "rows": n_rows, "runs": runs, **pd.DataFrame(results).mean()}
+        first, truth = fit.correlations.iloc[0], simulation.correlations()[0]
+        effects = covers(fit.coefficients, np.vstack(simulation.coefficients).ravel())
+        row = {"coefficients": effects[0] if name == "lone effect" else effects.mean()}
+        row |= {"first correlation": covers(first, truth), "its bias": first.estimate - truth}
+        if fit.n_shared and not missing:
+            reach = true_reach(fit, simulation)
+            row |= {"held out": first.held_out_lower <= reach <= first.held_out_upper}
+            row |= {"held out, bias": first.held_out - reach}
+        results.append(row)
+        loadings += loadings_covered(fit, simulation)
+    means = pd.DataFrame(results).astype(float).mean()
+    separate = {"loadings": np.mean(loadings), "of components": len(loadings)} if loadings else {}
+    return {"data": name, "rows": n_rows, "runs": runs, **means, **separate}
 
 
 def coverage():
-    show("90% intervals", [coverage_row(name, n, 100) for name in CASES for n in (100, 400)])
+    settings = [(name, n) for name in ("low", "high", "chained", "lone effect") for n in (100, 400)]
+    settings += [("0.4 over (5, 4)", 100), ("0.6 over (15, 15)", 150)]
+    show("Covered by 90% limits", [coverage_row(*setting, 200) for setting in settings])
 
 
 def coverage_with_gaps():
-    rows = [coverage_row(name, n, 100, 0.2) for name in CASES for n in (100, 400)]
-    show("90% intervals, a fifth of the cells missing", rows)
+    rows = [coverage_row(name, n, 100, 0.2) for name in (*CASES, "chained") for n in (100, 400)]
+    show("Covered by 90% limits, a fifth of the cells missing", rows)
 
 
 def coverage_with_absent_views():
-    rows = [coverage_row(name, 100, 100, absent=0.4) for name in CASES]
-    show("90% intervals, the second view absent from 40% of the rows", rows)
+    rows = [coverage_row(name, 100, 100, absent=0.4) for name in (*CASES, "chained")]
+    show("Covered by 90% limits, the second view absent from 40% of the rows", rows)
 
 
 def count_row(case, n_rows, runs, n_private=None):
-    counts, errors = [], []
+    counts = []
     for seed in seeds("count", case, n_rows, runs=runs):
         simulation = model_selection(case, n_rows, seed, n_private)
-        fit = quiet_fit(simulation.views, simulation.covariates)
-        counts.append(fit.n_shared)
-        errors.append(coefficient_error(fit.coefficients.estimate, simulation))
+        counts.append(quiet_fit(simulation.views, simulation.covariates).n_shared)
     counts = np.array(counts)
     shares = {"right": counts == case.n_shared, "too many": counts > case.n_shared}
     row = {"columns": case.widths, "shared": case.n_shared, "rows": n_rows, "runs": runs}
-    return (
-        row
-        | {key: np.mean(value) for key, value in shares.items()}
-        | {"error in W_x": np.mean(errors)}
-    )
+    return row | {key: np.mean(value) for key, value in shares.items()}
 
 
 def counts():
@@ -92,16 +107,12 @@ def counts():
     rows += [count_row(HIGH, n, 100) for n in (100, 400, 2000, 20_000)]
     rows += [count_row(Case((100, 100), 5, 5, 10), 20_000, 20)]
     rows += [count_row(LOW, n, runs) for n, runs in [(25, 100), (50, 200), (100, 200), (400, 100)]]
-    rows += [count_row(LOW._replace(n_shared=k), 50, 100, n_private=1) for k in (1, 3)]
+    rows += [count_row(LOW._replace(n_shared=k), 50, 400, n_private=1) for k in (1, 3)]
     show("The shared count", rows)
 
 
 def finds_something(views, covariates):
-    """`n_shared > 0` under default settings. Tests alone decide that, so no model is fitted."""
-    source, rows = dataset.read(views, covariates)
-    job, layout, _ = plan(source, "auto", "auto", None, None, None, 0, False)
-    tests = Tester(job.data, layout, rows, "auto", job.options.permutations, 0).pairs()
-    return any(count.by_evidence(tests, job.data.widths))
+    return quiet_fit(views, covariates).n_shared > 0
 
 
 def unrelated(seed, n_rows, widths, tails=None, missing=0.0):

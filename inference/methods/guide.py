@@ -53,6 +53,7 @@ class Guide:
 
 def _loadings(param: Param, name: str, w: Loadings) -> Loadings:
     mean = param(f"{name}_mean", jnp.array(w.mean))
-    basis = param(f"{name}_basis", jnp.array(w.basis))
+    # Relative to its start, whose entries can be as small as an optimiser's steps.
+    basis = w.basis @ param(f"{name}_basis", jnp.eye(len(w.basis)))
     mixing = None if w.mixing is None else param(f"{name}_mixing", jnp.array(w.mixing))
     return Loadings(mean, basis, positive(param, f"{name}_variance", w.variance), mixing)

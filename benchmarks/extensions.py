@@ -7,7 +7,6 @@ import numpy as np
 from common import show
 
 import pcca
-from pcca.inference import canonical
 from pcca.models.extensions import horseshoe, student_t
 from pcca.models.generative import BPCCA, GSPCCA_DIAG
 from pcca.models.simulate import LOW, model_selection
@@ -48,7 +47,7 @@ def outlier_errors(seed):
     errors, robust = {}, replace(BPCCA, likelihood=student_t)
     for name, model in [("Gaussian", "bpcca"), ("Student-t", robust)]:
         fit = _fit(simulation.views, simulation.covariates, model, 2)
-        found = np.median(canonical.correlations(fit._results.own.params)[0], axis=(0, 1))
+        found = fit.correlations.estimate[:2].to_numpy()
         errors[name] = float(np.sqrt(np.mean((found - simulation.correlations()[:2]) ** 2)))
     return errors
 

@@ -20,9 +20,8 @@ def low():
 
 def high():
     methods = {name: {"method": name} for name in ("cavi", "gibbs", "nuts")}
-    methods["nuts"]["options"] = pcca.Options(
-        chains=2, warmup=150, draws=200
-    )  # the default is long
+    # The default run is long.
+    methods["nuts"]["options"] = pcca.Options(chains=2, warmup=150, draws=200)
     _compare("High-dimensional case", HIGH, "gspcca", methods)
 
 

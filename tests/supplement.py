@@ -71,10 +71,15 @@ class Ascent:
     def squares(self, v):
         return np.sum(v.w**2, axis=0) + np.einsum("jaja->a", v.cov)
 
+    def fixed(self, h):
+        """The precisions of the covariates' effects, unless they are under ARD as in the paper."""
+        return np.array([] if h.effect_sd is None else [h.effect_sd**-2] * self.p)
+
     def update_ard(self):
         for v, h in zip(self.views, self.hyper, strict=True):
-            v.a, v.b = h.ard_shape + len(v.w) / 2, h.ard_rate + self.squares(v) / 2
-            v.alpha = v.a / v.b
+            fixed = self.fixed(h)
+            v.a, v.b = h.ard_shape + len(v.w) / 2, h.ard_rate + self.squares(v)[len(fixed) :] / 2
+            v.alpha = np.append(fixed, v.a / v.b)
 
     def update_latent(self):
         p = self.p
@@ -103,15 +108,14 @@ class Ascent:
             total += stats.multivariate_normal(cov=self.sigma).entropy()
         for v, y, h in zip(self.views, self.ys, self.hyper, strict=True):
             n, d = y.shape
-            log_alpha = digamma(v.a) - np.log(v.b)
+            log_alpha = np.append(np.log(self.fixed(h)), digamma(v.a) - np.log(v.b))
             total += np.sum(d * (log_alpha - log_2pi) - v.alpha * self.squares(v)) / 2
             total += stats.multivariate_normal(cov=v.cov.reshape(v.w.size, -1)).entropy()
             total += gamma_terms(v.a, v.b, h.ard_shape, h.ard_rate)
             if self.kind == "full":
                 # In terms of the Wishart precision; a KL divergence is the same either way.
-                logdet = digamma((v.df - np.arange(d)) / 2).sum() - np.log(
-                    np.linalg.det(v.scale / 2)
-                )
+                logdet = digamma((v.df - np.arange(d)) / 2).sum()
+                logdet -= np.log(np.linalg.det(v.scale / 2))
                 df = d + h.wishart_df
                 total += ((df - d - 1) * logdet - h.wishart_scale * np.trace(v.precision)) / 2
                 total += df * d / 2 * np.log(h.wishart_scale / 2) - multigammaln(df / 2, d)

@@ -9,12 +9,11 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from cases import fit, low
 from scipy import stats
-from scipy.signal import lfilter
 
 import pcca
-from pcca.inference.diagnostics import r_hat_and_ess
 
 ALL = {"posterior", "sample_stats", "log_likelihood", "observed_data", "posterior_predictive"}
+STRONG = pcca.Prior(wishart_scale=1000)
 
 
 @pytest.mark.parametrize("method", ["auto", "exact", "cavi", "gibbs"])
@@ -40,6 +39,8 @@ def check_export(result, views, x, tmp_path):
         views["b"].std(),
         rtol=0.12,
     )
+    if method in ("gibbs", "nuts", "svi"):
+        check_limits(result, tree.posterior)
 
     table = azs.summary(tree, var_names=["correlation", "coef_a", "loading_b"], round_to="none")
     assert table.r_hat.max() < 1.1
@@ -49,11 +50,61 @@ def check_export(result, views, x, tmp_path):
         assert again.posterior.attrs["method"] == method
 
 
+def check_limits(result, posterior):
+    """Each table's limits are the quantiles of the exported draws, found by their labels."""
+    tail = (1 - result.level) / 2
+    ends = posterior.to_dataset().quantile([tail, 1 - tail], ["chain", "draw"])
+    finders = {
+        "correlations": lambda row: ends.correlation.loc[:, f"a~b {row.component}"],
+        "coefficients": lambda row: ends[f"coef_{row.view}"].loc[:, row.feature, row.covariate],
+        "loadings": lambda row: ends[f"loading_{row.view}"].loc[:, row.feature, row.component],
+    }
+    for name, find in finders.items():
+        table = getattr(result, name)
+        assert len(table) >= 2
+        expected = [find(row).values for row in table.itertuples()]
+        np.testing.assert_allclose(table[["lower", "upper"]], expected, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::pcca.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "method", ["gibbs", *(pytest.param(m, marks=pytest.mark.slow) for m in ("nuts", "svi"))]
+)
+def test_limits_are_the_posteriors_under_a_prior_that_overrules_the_data(method):
+    views, x = low()
+    views["a"], x = views["a"].iloc[:, ::-1], x.iloc[:, ::-1]  # not the order that methods see
+    options = pcca.Options(chains=2, warmup=200, draws=200, max_iterations=3000)
+    result = fit(views, x, model="bpcca", method=method, prior=STRONG, options=options)
+    posterior = result.to_arviz([]).posterior
+    check_limits(result, posterior)
+    check_limits(result.with_level(0.5), posterior)
+    assert result.correlations.upper[0] < 0.3 < result.correlations.held_out_lower[0]
+
+
+@pytest.mark.slow
+def test_with_a_prior_named_the_default_agrees_with_gibbs():
+    views, x = low()
+    default = fit(views, x, model="bpcca", prior=STRONG)
+    gibbs = fit(views, x, model="bpcca", prior=STRONG, method="gibbs", seed=1)
+    assert [view["wishart_scale"] for view in default.settings["prior"]] == [1000, 1000]
+    assert default.settings["prior"] == gibbs.settings["prior"]
+    posterior = gibbs.to_arviz([]).posterior
+    coefficients = [posterior[f"coef_{name}"].values.reshape(4, 1000, -1) for name in "ab"]
+    draws = {"correlations": posterior.correlation.values, "coefficients": np.dstack(coefficients)}
+    for name, values in draws.items():
+        for column, prob in {"lower": 0.05, "estimate": 0.5, "upper": 0.95}.items():
+            error = array_stats.mcse(values, 0, 1, method="quantile", prob=prob)
+            gap = getattr(default, name)[column] - getattr(gibbs, name)[column]
+            assert np.all(np.abs(gap) < 4 * np.sqrt(2) * error), (name, column)
+
+
 def test_pointwise_likelihood_is_the_dense_density():
     views, x = low()
     result = fit(views, x, model="ppcca")
     density = result.to_arviz("log_likelihood").log_likelihood.y[1, 7]
-    draw = [[a[1, 7] for a in view] for view in result._results.own.params]
+    draw = [
+        [a[1, 7] for a in view] for view in result._result.posterior.distribution.draws().params
+    ]
     (_, w_x, w_z), noise = (
         (np.concatenate(p) for p in list(zip(*draw, strict=True))[:3]),
         [v[3] for v in draw],
@@ -101,7 +152,7 @@ def test_compare():
     result = pcca.compare(*low(), model="gspcca-diag", methods=methods, progress=False)
     table = result.table
     assert list(table.index) == list(methods)
-    assert (table.mean_error["gibbs"], table.sd_ratio["gibbs"]) == (0, 1)
+    assert result.reference == "gibbs"
     assert table.mean_error["cavi"] < 0.5
     assert 0.3 < table.sd_ratio["cavi"] < 0.85 < table.sd_ratio["ml"] < 1.2
     assert table.bound["cavi"] == result.fits["cavi"].objective[-1]
@@ -112,10 +163,9 @@ def test_compare():
     assert len(result.plot().axes) == 4
 
 
-def test_our_quick_diagnostics_are_arvizs():
-    noise = np.random.default_rng(0).standard_normal((4, 501, 2))
-    values = lfilter([1], [1, -0.8], noise, axis=1) + np.arange(4)[:, None, None] * [0, 0.5]
-    r_hat, ess = r_hat_and_ess(values)
-    axes = {"chain_axis": 0, "draw_axis": 1}
-    np.testing.assert_allclose(r_hat, array_stats.rhat(values, method="split", **axes))
-    np.testing.assert_allclose(ess, array_stats.ess(values, method="mean", **axes), rtol=0.1)
+def test_views_named_like_the_models_sites_keep_their_own():
+    views, x = low()
+    tight = pcca.Prior(ard_shape={"1": 1e4}, ard_rate={"1": 1.0})
+    result = fit({"1": views["a"], "0": views["b"]}, x, method="cavi", prior=tight)
+    posterior = result.to_arviz([]).posterior
+    assert posterior.alpha_0.median() < 5000 < posterior.alpha_1.min()

@@ -1,73 +1,110 @@
 """Missing cells and absent views."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
-from calibration import hidden
-from cases import HYPER, KINDS, fit, low
+from cases import HYPER, fit, low
 from scipy import stats
 from scipy.linalg import block_diag
+from test_cavi import KINDS
 
 import pcca
-from pcca.inference import gaps
-from pcca.inference.compress import INTERCEPT
-from pcca.inference.digest import compress
-from pcca.inference.problem import pose
+from pcca.inference.data.compressed import compress
+from pcca.inference.data.sample import from_arrays
+from pcca.inference.methods import latent
+from pcca.inference.methods.problem import pose
+from pcca.inference.methods.updates import Given
 from pcca.models.simulate import Case, model_selection
 
+every_kind = pytest.mark.parametrize("kind", KINDS)
+# With fewer patterns than factors, the sums are taken in another order.
+every_gap = pytest.mark.parametrize("gaps", ["a view", "a block", "scattered"])
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("scattered", [0.0, 0.1])
-def test_statistics_equal_dense_conditioning_on_every_row(x64, kind, scattered):
-    views, x = low(90, missing=scattered)
-    views["b"][:30] = np.nan
-    x, ys, rng = (
-        x.to_numpy(),
-        [view.to_numpy() for view in views.values()],
-        np.random.default_rng(0),
-    )
-    data = compress(x, ys)
+
+def gappy(kind, gaps):
+    """A problem, moments of the parameters, and the centred rows [1 x z y] with NaN for z."""
+    views, x = low(90, missing=0.1 * (gaps == "scattered"))
+    x, (a, b) = np.array(x), map(np.array, views.values())
+    b[:30] = np.nan
+    if gaps == "a block":
+        a[:30, 1:3] = np.nan
+    data, rng = compress(from_arrays(x, [a, b])), np.random.default_rng(0)
     assert len(data.x) < 90
-    weights = [rng.standard_normal((d, 7)) * [1, 1, 1, 0.01, 1, 1, 1] for d in (5, 4)]
-    shapes = {"isotropic": lambda d: (1, 1), "diagonal": lambda d: (d, 1)}
-    own = [
-        stats.wishart.rvs(9, np.eye(d) / 9, 1, rng)
-        if kind == "full"
-        else rng.uniform(0.5, 2, shapes[kind](d))
-        for d in (5, 4)
-    ]
-    lams = [p if kind == "full" else p * np.eye(d) for p, d in zip(own, (5, 4), strict=True)]
-    grams = [
-        w.T @ lam @ w + stats.wishart.rvs(9, np.eye(7) / 90, 1, rng)
-        for w, lam in zip(weights, lams, strict=True)
-    ]
-    ours = jax.jit(gaps.expect)(pose(data, kind, HYPER), weights, own, grams)
+    weights, precisions, grams = [], [], []
+    for d in (5, 4):
+        w, levels = rng.standard_normal((d, 7)), rng.uniform(0.5, 2, (d, 1))
+        full = stats.wishart.rvs(9, np.eye(d) / 9, 1, rng)
+        weights.append(w)
+        precisions.append({"isotropic": levels[:1], "diagonal": levels, "full": full}[kind])
+        spread = stats.wishart.rvs(9, np.eye(7) / 90, 1, rng)
+        grams.append(w.T @ dense(precisions[-1], d) @ w + spread)
+    y = np.hstack([a, b]) - np.nanmean(np.hstack([a, b]), axis=0)
+    rows = np.hstack([np.ones((90, 1)), x - x.mean(axis=0), np.full((90, 3), np.nan), y])
+    return pose(data, KINDS[kind], HYPER), Given(weights, precisions, grams), rows
 
-    # The energy of (x, z, the views a row has) is one quadratic form; condition it on the row.
-    w, lam = np.vstack(weights), block_diag(*lams)
-    y = np.hstack(ys) - np.nanmean(np.hstack(ys), axis=0)
-    rows = np.hstack([x - x.mean(axis=0), np.full((90, 1), INTERCEPT), np.full((90, 3), np.nan), y])
-    second, with_b, entropy = np.zeros((16, 16)), np.zeros((7, 7)), 0.0
-    for row in rows:
+
+def dense(precision, d):
+    return precision if precision.shape[1] > 1 else precision * np.eye(d)
+
+
+def conditioned(given, rows):
+    """Each row's mean and covariance, their entropy, and whether the row has the second view.
+
+    The energy of (x, z, the views a row has) is one quadratic form; condition it on the row.
+    """
+    w, lam = np.vstack(given.means), block_diag(*map(dense, given.precisions, (5, 4)))
+    for row in rows.copy():
         has_b = not np.isnan(row[12:]).all()
-        gram = grams[0] + has_b * grams[1] + np.diag(np.arange(7) > 3)
+        gram = given.grams[0] + has_b * given.grams[1] + np.diag(np.arange(7) > 3)
         energy = np.block([[gram, -w.T @ lam], [-lam @ w, lam]])
         row[12:] = row[12:] if has_b else 0
-        unknown = np.isnan(row)
+        unknown, whole = np.isnan(row), np.zeros((16, 16))
         covariance = np.linalg.inv(energy[np.ix_(unknown, unknown)])
         row[unknown] = -covariance @ energy[np.ix_(unknown, ~unknown)] @ row[~unknown]
-        moment = np.outer(row, row)
-        moment[np.ix_(unknown, unknown)] += covariance
-        second += moment
-        with_b += has_b * moment[:7, :7]
-        entropy += stats.multivariate_normal(cov=covariance).entropy()
+        whole[np.ix_(unknown, unknown)] = covariance
+        yield row, whole, stats.multivariate_normal(cov=covariance).entropy(), has_b
+
+
+@every_kind
+@every_gap
+def test_statistics_equal_dense_conditioning_on_every_row(kind, gaps):
+    problem, given, rows = gappy(kind, gaps)
+    ours = latent.expect(problem, given)
+    by_row = zip(*conditioned(given, rows), strict=True)
+    means, covariances, entropies, has_b = map(np.array, by_row)
+    moments = means[:, :, None] * means[:, None, :] + covariances
+    second = moments.sum(axis=0)
     np.testing.assert_allclose(ours.uu, second[:7, :7], atol=1e-8)
-    np.testing.assert_allclose(ours.uu_of(1), with_b, atol=1e-8)
+    np.testing.assert_allclose(ours.uu_of(1), moments[has_b].sum(axis=0)[:7, :7], atol=1e-8)
     np.testing.assert_allclose(np.vstack(ours.yu), second[7:, :7], atol=1e-8)
     yy = second[7:12, 7:12]
     reduced = {"full": yy, "diagonal": np.diag(yy)[:, None], "isotropic": np.trace(yy)}[kind]
     np.testing.assert_allclose(ours.yy[0], reduced, atol=1e-8)
-    assert ours.entropy == pytest.approx(entropy)
+    assert ours.entropy == pytest.approx(entropies.sum())
+
+
+@every_kind
+@pytest.mark.parametrize("gaps", ["a block", "scattered"])
+def test_the_missing_cells_covariance_equals_the_dense_one(kind, gaps):
+    problem, given, rows = gappy(kind, gaps)
+    total = sum(covariance for _, covariance, _, _ in conditioned(given, rows))
+    ours, rng = latent.condition(problem, problem.gaps, given), np.random.default_rng(1)
+    for cells, own in zip(ours.views, (total[7:12, 7:12], total[12:, 12:]), strict=True):
+        weights = rng.standard_normal((len(own), 2))
+        found = cells.covariance_times(ours.root @ ours.root.mT, weights)
+        np.testing.assert_allclose(found, own @ weights, atol=1e-8)
+
+
+@every_kind
+@pytest.mark.parametrize("gaps", ["a block", "scattered"])
+def test_the_e_step_is_the_same_under_numpy_and_jax(x64, kind, gaps):
+    problem, given, _ = gappy(kind, gaps)
+    plain = latent.expect(problem, given)
+    traced = jax.jit(lambda own: latent.expect(problem, own))(jax.tree.map(jnp.array, given))
+    for ours, theirs in zip(*map(jax.tree.leaves, (plain, traced)), strict=True):
+        assert not isinstance(ours, jax.Array)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-10, atol=1e-10)
 
 
 @pytest.mark.parametrize("model", ["gspcca-diag", pytest.param("bpcca", marks=pytest.mark.slow)])
@@ -113,7 +150,7 @@ def test_rows_that_lack_a_view_leave_its_own_structure_alone():
     a, b = (own * rng.standard_normal(60) + rng.standard_normal((300, 60)) for own in z)
     b[40:] = np.nan
     result = fit([a, b], model="gspcca-diag", method="cavi", n_components=3)
-    assert result._results.estimate[1].variance().mean() == pytest.approx(1, abs=0.1)
+    assert result._result.posterior.point[1].variance().mean() == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.slow
@@ -128,9 +165,10 @@ def test_what_no_row_measures_is_not_claimed():
 
 @pytest.mark.slow
 def test_thousands_of_patterns_under_full_noise():
-    """This size deadlocks the JAX versions that pyproject.toml excludes, on two cores."""
     simulation = model_selection(Case((20, 20), 2, 2, 4), 3000, seed=0)
-    result = fit(hidden(simulation.views, 0.2, 0), simulation.covariates)
+    rng = np.random.default_rng([0, 1])
+    views = [np.where(rng.random(y.shape) < 0.2, np.nan, y) for y in simulation.views]
+    result = fit(views, simulation.covariates)
     assert (result.settings["model"], result.n_shared) == ("bpcca", 2)
     found = result.correlations.estimate[:2]
     np.testing.assert_allclose(found, simulation.correlations()[:2], atol=0.01)

@@ -17,16 +17,21 @@ from scipy import stats
 from test_arviz import check_export
 
 import pcca
-from pcca.inference import canonical, cavi, conjugate, sites, svi, updates
-from pcca.inference.distributions import QuickGamma
-from pcca.inference.factors import Gamma
-from pcca.inference.params import flatten
+from pcca.inference.methods import cavi, declared, ppcca, sites, svi, updates
+from pcca.inference.methods.problem import pose
+from pcca.inference.parts import NOISES
+from pcca.inference.parts.ard import Ard
+from pcca.inference.parts.distributions import QuickGamma
+from pcca.inference.posterior import flatten
+from pcca.inference.spec import Climbing, Sampling, Scheme, Spec
+from pcca.inference.summaries import canonical
 from pcca.models import generative
 
 K = 3
 PARTICLES = 4000
 # Tests of one model run in one process, where they share its costly fits.
 SHARING_FITS = [pytest.param(m, marks=pytest.mark.xdist_group(m)) for m in BAYESIAN]
+both_priors = pytest.mark.parametrize("effects", [None, "ard"])
 
 
 def monte_carlo_elbo(parts):
@@ -41,14 +46,20 @@ def monte_carlo_elbo(parts):
 
 
 @cache
-def fitted(model, method="cavi", n_rows=120, k=K):
-    return fit(*low(n_rows), model=model, method=method, n_components=k)
+def fitted(model, method="cavi", n_rows=120, k=K, effects=None):
+    prior = pcca.Prior(effects=effects)
+    return fit(*low(n_rows), model=model, method=method, n_components=k, prior=prior)
+
+
+def draws_of(result):
+    return result._result.posterior.distribution.draws()
 
 
 @pytest.mark.slow
+@both_priors
 @pytest.mark.parametrize("model", BAYESIAN)
-def test_the_bound_is_numpyros_elbo(model):
-    parts = fitted(model).to_numpyro()
+def test_the_bound_is_numpyros_elbo(model, effects):
+    parts = fitted(model, effects=effects).to_numpyro()
     mean, error = monte_carlo_elbo(parts)
     assert error < 0.1
     assert parts.bound == pytest.approx(mean, abs=4 * error)
@@ -63,16 +74,16 @@ def test_the_guide_predicts_in_single_precision_too():
     np.testing.assert_allclose(fresh.std(axis=(0, 1)), ys[0].std(axis=0), rtol=0.12)
 
 
+@pytest.mark.parametrize("effects", [None, pytest.param("ard", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("model", BAYESIAN)
-def test_collapsed_likelihood_and_log_prior_match_the_declarative_model(x64, model):
-    result = fitted(model)
-    parts, job, state = result.to_numpyro(), result._results.job, result._results.outcome.state
-    params, alpha, _ = conjugate.mean_field(state, 3, 1, 0)
-    values = {}
+def test_collapsed_likelihood_and_log_prior_match_the_declarative_model(x64, model, effects):
+    result = fitted(model, effects=effects)
+    parts, q, draws = result.to_numpyro(), result._result.posterior.factors, draws_of(result)
+    params, values = flatten(draws.params, 1), {}
     for m, view in enumerate(params):
         tau = 1 / view.noise[0, :, 0]
         values[f"w_{m}"] = np.hstack([view.coefficients[0], view.loadings[0]])
-        values[f"alpha_{m}"], values[f"psi_{m}"] = alpha[0, m], view.noise[0]
+        values[f"alpha_{m}"], values[f"psi_{m}"] = draws.sites[f"alpha_{m}"][0, 0], view.noise[0]
         values[f"tau_{m}"] = tau[0] if model == "gspcca" else tau
 
     # p(y) = p(y, z) / p(z | y) at any z.
@@ -89,53 +100,50 @@ def test_collapsed_likelihood_and_log_prior_match_the_declarative_model(x64, mod
         0 * z[0]
     )
 
-    short = replace(parts.model, likelihood=partial(generative.collapsed, job.data.n))
-    arguments = (job.data.x, widths, k, job.data.ys)
-    assert len(job.data.x) < len(x)
+    short = replace(parts.model, likelihood=partial(generative.collapsed, q.data.n))
+    arguments = (q.data.x, widths, k, q.data.ys)
+    assert len(q.data.x) < len(x)
     collapsed = jax.jit(lambda v: log_density(short, arguments, {}, v)[0])(values)
     assert float(collapsed) == pytest.approx(expected, abs=1e-8)
-    prior = conjugate.log_prior(params, alpha, job.kind, job.hyper)
-    for site, value in prior.items():
-        assert value[0] == pytest.approx(joint[site], abs=1e-8)
-    assert conjugate.log_likelihood(params, job.data)[0] + sum(prior.values())[0] == pytest.approx(
-        expected
-    )
+    prior = {site: value[0, 0] for site, value in draws.log_prior.items()}
+    assert prior == pytest.approx({s: v for s, v in joint.items() if s[0] not in "yz"}, abs=1e-8)
+    drawn = [values["w_0"], values["w_1"]], [view.noise[0] for view in params]
+    likelihood = updates.log_likelihood(pose(q.data, NOISES[model], q.hyper), *drawn)
+    assert likelihood + sum(prior.values()) == pytest.approx(expected)
 
 
-def gain_from_gradients(model, state):
-    job = fitted(model, "cavi", 400, 5)._results.job
-    declared = replace(generative.MODELS[model], hyper=job.hyper)
-    return svi.run(declared, job.data, job.kind, 5, start=state, steps=2000, rate=0.001).bound
+def posed(model, effects, **climbing):
+    q = fitted(model, "cavi", 400, 5, effects)._result.posterior.factors
+    how = {"climbing": Climbing(**climbing), "sampling": Sampling(svi_steps=2000)}
+    return q.data, Spec(model, NOISES[model], q.hyper, **how)
+
+
+def bound_after_gradients(data, spec, start):
+    return svi.fit(declared.model_of(spec), data, spec, 5, start.factors.views, rate=0.001).bound
 
 
 @pytest.mark.slow
+@both_priors
 @pytest.mark.parametrize("model", SHARING_FITS)
-def test_svi_cannot_improve_on_coordinate_ascent(model):
-    job = fitted(model, "cavi", 400, 5)._results.job
-    best = cavi.run(job.data, job.kind, job.hyper, 5, cavi.Settings(starts=10, tolerance=1e-10))
+def test_svi_cannot_improve_on_coordinate_ascent(model, effects):
+    data, spec = posed(model, effects, starts=10, tolerance=1e-10)
+    best = cavi.run(data, spec, 5)
     top = best.objective[-1]
-    assert top - 0.2 < gain_from_gradients(model, best.state) < top + 1e-4
-    cold = fitted(model, "svi", 400, 5)
+    assert top - 0.2 < bound_after_gradients(data, spec, best) < top + 1e-4
+    cold = fitted(model, "svi", 400, 5, effects)
     assert cold.converged
-    assert top - 1.5 < cold._results.outcome.bound < top + 1e-4
+    assert top - 1.5 < cold._result.posterior.bound < top + 1e-4
 
 
 @pytest.mark.slow
 def test_a_misprinted_update_is_caught(monkeypatch):
     """The supplement leaves the norm in the update of alpha unsquared."""
-
-    def misprint(hyper, width, ww):
-        return Gamma(hyper.ard_shape + width / 2, hyper.ard_rate + jax.numpy.diag(ww) ** 0.5 / 2)
-
-    job = fitted("gspcca", "cavi", 400, 5)._results.job
+    scheme, right = Scheme(rotate=False), Ard.given
+    data, spec = posed("gspcca", "ard", max_iterations=77, tolerance=-1.0, scheme=scheme)
     with monkeypatch.context() as patch:
-        patch.setattr(updates, "ard", misprint)
-        # An unusual iteration limit forces a new compilation, of the wrong code.
-        settings = cavi.Settings(
-            max_iterations=77, tolerance=-1.0, scheme=cavi.Scheme(rotate=False)
-        )
-        wrong = cavi.run(job.data, job.kind, job.hyper, 5, settings)
-    assert gain_from_gradients("gspcca", wrong.state) > wrong.objective[-1] + 1
+        patch.setattr(Ard, "given", lambda self, width, ww: right(self, width, np.abs(ww) ** 0.5))
+        wrong = cavi.run(data, spec, 5)
+    assert bound_after_gradients(data, spec, wrong) > wrong.objective[-1] + 1
 
 
 @pytest.mark.slow
@@ -147,45 +155,44 @@ def test_a_wrong_constant_in_the_model_is_caught():
 
 
 def quantities(result, rank=2):
-    params = result._results.own.params
+    params = draws_of(result).params
     coefficients = [v.coefficients.reshape(*v.mean.shape[:2], -1) for v in params]
     return canonical.correlations(params)[0][..., :rank], np.concatenate(coefficients, axis=-1)
 
 
 @pytest.mark.slow
+@both_priors
 @pytest.mark.parametrize("model", SHARING_FITS)
-def test_every_method_agrees_with_nuts(model, tmp_path):
+def test_every_method_agrees_with_nuts(model, effects, tmp_path):
     """The paper's low-dimensional case, with its K = 5."""
-    nuts = fitted(model, "nuts", 400, 5)
+    nuts = fitted(model, "nuts", 400, 5, effects)
     rho, coefficients = quantities(nuts)
     both = np.concatenate([rho, coefficients], axis=-1)
     assert nuts.converged
     assert array_stats.rhat(both, chain_axis=0, draw_axis=1).max() < 1.01
     assert array_stats.ess(both, chain_axis=0, draw_axis=1).min() > 400
-    assert nuts._results.own.stats["diverging"].mean() < 0.005
+    assert draws_of(nuts).stats["diverging"].mean() < 0.005
 
     def distance(ours, theirs):
         return np.abs((ours.mean((0, 1)) - theirs.mean((0, 1))) / theirs.std((0, 1))).max()
 
     for method in ("cavi", "svi"):
-        own_rho, own_coefficients = quantities(fitted(model, method, 400, 5))
+        own_rho, own_coefficients = quantities(fitted(model, method, 400, 5, effects))
         assert distance(own_coefficients, coefficients) < 0.3
         # A correlation is a maximum over directions, so it rises with the posterior's spread,
         # which mean-field understates. A gap under one sd stays well inside the 90% interval.
         assert distance(own_rho, rho) < 1
 
     for method in ("svi", "nuts"):
-        check_export(fitted(model, method, 400, 5), *low(400), tmp_path)
+        check_export(fitted(model, method, 400, 5, effects), *low(400), tmp_path)
 
-    gibbs = np.concatenate(quantities(fitted(model, "gibbs", 400, 5)), axis=-1)
+    gibbs = np.concatenate(quantities(fitted(model, "gibbs", 400, 5, effects)), axis=-1)
     assert distance(gibbs, both) < 0.15
     np.testing.assert_allclose(gibbs.std((0, 1)), both.std((0, 1)), rtol=0.1)
 
 
 @pytest.mark.slow
 def test_em_agrees_with_numpyros_optimiser(x64):
-    from pcca.inference import ppcca
-
     data = compressed(200)._replace(n=200)
     flat = {
         part: handlers.mask(getattr(generative.PPCCA, part), False)
@@ -205,7 +212,7 @@ def test_em_agrees_with_numpyros_optimiser(x64):
 
     em = ppcca.em(data, 2)
     assert -float(result.losses[-1]) == pytest.approx(em.objective[-1], abs=1e-3)
-    ours, theirs = map(canonical.correlations, (em.state.params(3), sites.to_params(found, 2, 3)))
+    ours, theirs = map(canonical.correlations, (em.state, sites.to_params(found, 2, 3)))
     np.testing.assert_allclose(ours[0], theirs[0], atol=1e-3)
 
 
@@ -216,7 +223,7 @@ def test_ppcca_under_weak_priors(method):
     options = pcca.Options(chains=2, warmup=200, draws=300, max_iterations=5000)
     other = fit(*low(400), model="ppcca", method=method, n_components=2, options=options)
     exact = fitted("ppcca", "exact", 400, 2)
-    draws = canonical.correlations(flatten(other._results.own.params))[0]
+    draws = canonical.correlations(flatten(draws_of(other).params))[0]
     np.testing.assert_allclose(draws.mean(axis=0), exact.correlations.estimate, atol=0.03)
 
 

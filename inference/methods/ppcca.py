@@ -21,7 +21,7 @@ from pcca.inference.parts.full import Full
 from pcca.inference.posterior import PREDICTIVE_DRAWS, Draws, Params, Posterior, ViewParams, stack
 from pcca.inference.spec import Climbing, Spec
 
-_QUICK = Climbing(starts=1, tolerance=1e-7, max_iterations=50_000)
+_QUICK = Climbing(starts=1, tolerance=1e-8, max_iterations=50_000)
 # The share of a view's variance, in any direction, that stays noise so that Psi has an inverse.
 _LEAST_NOISE = 1e-6
 

@@ -121,14 +121,14 @@ def scatter(uu: Array, yu: Array, yy: Array, w: Array, noise: Noise | type[Noise
 
 
 def log_likelihood(data: Problem, weights: Sequence[Array], noises: Sequence[Array]) -> float:
-    """Of complete data with z integrated out, by Woodbury's identity; for NumPy arrays."""
+    """Of complete data with z integrated out, as p(y, z) / p(z | y) at z's mean; for NumPy."""
     given, p = Given.values(weights, noises), data.x.shape[1]
     q = latent(given, p)
     z = q.mean(data.x, data.ys)
-    squares = -np.sum(z.T * np.linalg.solve(q.covariance, z.T))
+    u, squares = np.hstack([data.x, z]), np.sum(z**2)
     logdet = sum(data.widths) * LOG_2PI - np.linalg.slogdet(q.covariance)[1]
     for y, w, lam, noise in zip(data.ys, weights, given.precisions, noises, strict=True):
-        residual = y.T - w[:, :p] @ data.x.T
+        residual = y.T - w @ u.T  # no large terms cancel, however small the noise
         squares += np.sum(residual * forms.times(lam, residual))
         logdet += forms.logdet(noise) * len(w) / len(noise)
     return float(-(data.n * logdet + squares) / 2)

@@ -12,7 +12,11 @@ from common import real_data, run_named, seeds, show
 from generators import GENERATORS, hidden, true_loadings
 
 import pcca
+from pcca.fitting import plan
+from pcca.inference.result import examine
+from pcca.inputs import dataset
 from pcca.models.simulate import HIGH, LOW, Case, model_selection
+from pcca.spec import Request
 
 CASES = {"low": LOW, "high": HIGH}
 
@@ -20,6 +24,12 @@ CASES = {"low": LOW, "high": HIGH}
 def quiet_fit(*arguments, **keywords):
     warnings.simplefilter("ignore", pcca.ConvergenceWarning)  # every run counts, warned of or not
     return pcca.fit(*arguments, progress=False, **keywords)
+
+
+def n_shared(views, covariates=None):
+    """`pcca.fit(...).n_shared`. Tests alone decide that, so no model is fitted."""
+    planned = plan(dataset.read(views, covariates), Request())
+    return examine(planned.sample, planned.spec, None)[2].total
 
 
 def coefficient_error(estimate, simulation):
@@ -95,7 +105,7 @@ def count_row(case, n_rows, runs, n_private=None):
     counts = []
     for seed in seeds("count", case, n_rows, runs=runs):
         simulation = model_selection(case, n_rows, seed, n_private)
-        counts.append(quiet_fit(simulation.views, simulation.covariates).n_shared)
+        counts.append(n_shared(simulation.views, simulation.covariates))
     counts = np.array(counts)
     shares = {"right": counts == case.n_shared, "too many": counts > case.n_shared}
     row = {"columns": case.widths, "shared": case.n_shared, "rows": n_rows, "runs": runs}
@@ -112,7 +122,7 @@ def counts():
 
 
 def finds_something(views, covariates):
-    return quiet_fit(views, covariates).n_shared > 0
+    return n_shared(views, covariates) > 0
 
 
 def unrelated(seed, n_rows, widths, tails=None, missing=0.0):

@@ -2,24 +2,14 @@
 
 import numpy as np
 import pandas as pd
-from calibration import coefficient_error, quiet_fit, seeds
+from calibration import covers, quiet_fit, seeds
 from common import run_named, show
+from generators import GENERATORS
 
 import pcca
-from pcca.inference import canonical
-from pcca.inference.conditional import condition
-from pcca.inference.params import apply
-from pcca.models.simulate import HIGH, LOW, Case, model_selection
-from pcca.results.prediction import log_scales
+from pcca.models.simulate import Case, model_selection
 
 RUNS = 20
-
-
-def held_out_density(fit, rows):
-    """Under the coordinate-ascent estimate, which spares running the sampler for every fit."""
-    x, ys = fit._layout.standardise(rows)
-    density = condition(apply(lambda a: a[None], fit._results.estimate), x, ys).log_density[0]
-    return np.mean(density - log_scales(fit._layout, ys))
 
 
 def models():
@@ -42,12 +32,10 @@ def models():
                     }[noise]
                     view += rng.multivariate_normal(np.zeros(12), extra, len(view))
                     psi += extra
-                held_out = np.hstack([simulation.covariates, *simulation.views])[n_rows:]
+                held_out = [y[n_rows:] for y in simulation.views], simulation.covariates[n_rows:]
                 data = [y[:n_rows] for y in simulation.views], simulation.covariates[:n_rows]
                 names = ("gspcca", "gspcca-diag", "bpcca")
-                results.append(
-                    {m: held_out_density(quiet_fit(*data, model=m), held_out) for m in names}
-                )
+                results.append({m: quiet_fit(*data, model=m).score(*held_out) for m in names})
             mean = pd.DataFrame(results).mean()
             rows.append(
                 {"noise": noise, "rows a column": n_rows / 24, **(mean - mean.max()).round(2)}
@@ -56,70 +44,26 @@ def models():
 
 
 def intervals():
-    """Why the default is neither raw mean-field nor the sampler under ARD."""
-    rows = []
-    for name, case, lone in [
-        ("low", LOW, False),
-        ("high", HIGH, False),
-        ("high, one lone effect", HIGH, True),
-    ]:
+    """Why the default's limits are not mean-field's, and its prior on effects not ARD."""
+    rows, short = [], pcca.Options(chains=1, draws=300)
+    for name in ("low", "high", "lone effect"):
         results = []
         for seed in seeds(name, runs=RUNS):
-            simulation = model_selection(case, 100, seed)
-            truth = simulation.coefficients[0]
-            if lone:
-                change = np.where(np.arange(len(truth)) == 0, 1.0, 0) - truth[:, 0]
-                simulation.views[0] += np.outer(simulation.covariates[:, 0], change)
-                truth[:, 0] += change
-            row, options = {}, pcca.Options(chains=1, draws=500)
-            for method in ("cavi", "gibbs", "auto"):
-                fit = quiet_fit(
-                    simulation.views,
-                    simulation.covariates,
-                    model="gspcca-diag",
-                    method=method,
-                    options=options,
-                )
-                if method == "cavi":
-                    ends = (
-                        fit.to_arviz([])
-                        .posterior.coef_view1.quantile([0.05, 0.95], ["chain", "draw"])
-                        .values
-                    )
-                else:
-                    ends = fit.coefficients[["lower", "upper"]].to_numpy()[: truth.size].T
-                lower, upper = ends.reshape(2, -1)
-                covered = (lower <= truth.ravel()) & (truth.ravel() <= upper)
-                row[method] = covered[0] if lone else covered.mean()
-            results.append(row)
+            simulation = GENERATORS[name](100, seed)
+            data, truth = simulation[:2], simulation.coefficients[0].ravel()
+            default = quiet_fit(*data)
+            draws = default.to_arviz([]).posterior.coef_view1
+            lower, upper = draws.quantile([0.05, 0.95], ["chain", "draw"]).values.reshape(2, -1)
+            ard = quiet_fit(*data, prior=pcca.Prior(effects="ard"), options=short)
+            tables = {
+                "raw mean-field": pd.DataFrame({"lower": lower, "upper": upper}),
+                "Gibbs under ARD": ard.coefficients[: truth.size],
+                "default": default.coefficients[: truth.size],
+            }
+            counted = slice(1 if name == "lone effect" else None)
+            results.append({k: covers(t, truth)[counted].mean() for k, t in tables.items()})
         rows.append({"case": name, **pd.DataFrame(results).mean()})
-    show("Coverage of 90% intervals for coefficients (cavi: its raw draws), 100 rows", rows)
-
-
-def priors():
-    """The ARD prior decides how much correlation the posterior allows where there is none."""
-    rows = []
-    for name, prior in [
-        ("default", None),
-        ("ard_rate 0.001", pcca.Prior(ard_rate=1e-3)),
-        ("the paper's", pcca.PAPER["prior"]),
-    ]:
-        results = []
-        for seed in seeds("priors", runs=RUNS):
-            simulation = model_selection(HIGH, 100, seed)
-            data = simulation.views, simulation.covariates
-            fit = quiet_fit(*data, prior=prior, options=pcca.Options(chains=1, draws=300))
-            sixth = np.median(canonical.correlations(fit._results.own.params)[0][..., 5])
-            error = coefficient_error(fit.coefficients.estimate, simulation)
-            results.append(
-                {
-                    "iterations": len(fit.objective),
-                    "error in W_x": error,
-                    "sixth correlation (truly 0)": sixth,
-                }
-            )
-        rows.append({"prior": name, **pd.DataFrame(results).mean()})
-    show("Priors, high-dimensional case, 100 rows", rows)
+    show("Coverage of 90% intervals for coefficients, 100 rows", rows)
 
 
 def noisy_covariate():
@@ -143,4 +87,4 @@ def noisy_covariate():
 
 
 if __name__ == "__main__":
-    run_named([models, intervals, priors, noisy_covariate])
+    run_named([models, intervals, noisy_covariate])

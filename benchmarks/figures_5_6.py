@@ -1,23 +1,36 @@
-"""The paper's Figures 5 and 6, with our defaults beside them.    Usage: figures_5_6.py FOLDER"""
+"""The paper's Figures 5 and 6, with ours beside them.    Usage: figures_5_6.py FOLDER
+
+Ours is the default model and count, with the paper's ARD on the covariates' effects.
+"""
 
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from calibration import CASES, coefficient_error, quiet_fit, seeds
 
 import pcca
-from pcca.models.simulate import model_selection
 from pcca.display.plots import panels
+from pcca.models.simulate import model_selection
 
 METHODS = {
-    "default": lambda k: {},
+    "ours": lambda k: {"method": "cavi", "prior": pcca.Prior(effects="ard")},
     "GSPCCA (paper)": lambda k: {"model": "gspcca", "n_components": k, **pcca.PAPER},
     "BPCCA (paper)": lambda k: {"model": "bpcca", "n_components": k, **pcca.PAPER},
     "PPCCA, BIC": lambda k: {"model": "ppcca", "n_components": "bic"},
     "PPCCA, cross-validation": lambda k: {"model": "ppcca", "n_components": "cv"},
 }
 BOUNDS = {"low": (6, 10), "high": (12, 20)}
+
+
+def estimates(fit):
+    """`fit.coefficients.estimate`, without the refits that reading a table sets off."""
+    layout, views = fit._layout, fit._result.posterior.point
+    x, blocks = layout.covariates, zip(layout.views, views, strict=True)
+    return np.vstack(
+        [(w.coefficients * np.outer(v.scale, 1 / x.scale))[v.order][:, x.order] for v, w in blocks]
+    )
 
 
 def measure(name, n_rows, method, k, runs):
@@ -29,7 +42,7 @@ def measure(name, n_rows, method, k, runs):
             fit = quiet_fit(simulation.views, simulation.covariates, **METHODS[method](k))
         except pcca.InputError:
             break
-        error = coefficient_error(fit.coefficients.estimate, simulation)
+        error = coefficient_error(estimates(fit), simulation)
         results.append({"right": fit.n_shared == case.n_shared, "error": error})
     return {"case": name, "rows": n_rows, "method": method, "K": k, **pd.DataFrame(results).mean()}
 
@@ -55,7 +68,7 @@ def draw(table):
             style = {
                 "marker": "o",
                 "color": colours[method],
-                "linewidth": 3 if method == "default" else 1,
+                "linewidth": 3 if method == "ours" else 1,
             }
             (lines[method],) = left.plot(own.rows, own.right, **style)
             right.plot(own.rows, own.error, **style)

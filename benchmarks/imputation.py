@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from calibration import hidden, quiet_fit
+from calibration import quiet_fit
 from common import HERE, best_time, peer_python, real_data, run_named, show
+from generators import hidden
 from sklearn.linear_model import RidgeCV
 
 from pcca.models.simulate import HIGH, model_selection

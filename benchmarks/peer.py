@@ -40,8 +40,8 @@ def ours(views, x):
 
 
 def cross_covariance(fit):
-    blocks = zip(fit._layout.views, fit._estimates.shared, strict=True)
-    a, b = ((w * view.scale[:, None])[view.order] for view, w in blocks)
+    tables = (own for _, own in fit.loadings.groupby("view"))
+    a, b = (own.estimate.to_numpy().reshape(-1, fit.n_shared) for own in tables)
     return a @ b[:200].T
 
 
@@ -49,7 +49,7 @@ def ours_default(views, x):
     import pcca
 
     fit = pcca.fit(views, x, progress=False)
-    _ = fit.correlations, fit.coefficients, fit.loadings
+    fit.summary()
     return fit.n_shared, lambda: cross_covariance(fit)
 
 
@@ -101,8 +101,6 @@ TOOLS = {
     "pcca, default": ours_default,
     "mofapy2": mofapy2,
     "cca-zoo GFA": cca_zoo("GFA"),
-    "cca-zoo SVI": cca_zoo("VariationalBayesCCA"),
-    "cca-zoo NUTS": cca_zoo("ProbabilisticCCA", n_warmup=100, n_posterior_samples=100),
 }
 
 

@@ -17,7 +17,7 @@ from pcca.models.simulate import Case, model_selection
 
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)
-# Every tool gets Python's bytecode cache, as an installed one has, and no compiled JAX code.
+# Every tool gets Python's bytecode cache, as an installed one has.
 COLD = {k: v for k, v in os.environ.items() if "JAX" not in k and k != "PYTHONDONTWRITEBYTECODE"}
 COLD["XDG_CACHE_HOME"] = SCRATCH.name
 
@@ -58,7 +58,6 @@ def peers():
     for n_rows, width in [(400, 50), (20_000, 100), (200, 2000)]:
         path, small = saved(n_rows, width), width == 50
         repeats = {"pcca": 7, "cca-zoo GFA": 3 if small else 1, "mofapy2": 3 if small else 1}
-        repeats |= {"cca-zoo SVI": 1, "cca-zoo NUTS": 1} if small else {}
         results = {name: tool(name, path, count)[1] for name, count in repeats.items()}
         for name, result in results.items():
             ratio = result["warm, s"] / results["pcca"]["warm, s"]
@@ -84,10 +83,9 @@ def startup():
         "--view=b=b*",
         "--covariates=x*",
     ]
-    scripts = {"cca-zoo GFA": "cca-zoo GFA", "pcca.fit with intervals and tests": "pcca, default"}
+    scripts = {"cca-zoo GFA": "cca-zoo GFA", "mofapy2": "mofapy2", "pcca.fit": "pcca, default"}
     times = {k: min(tool(name, path, 1)[0] for _ in range(3)) for k, name in scripts.items()}
-    times["pcca fit, first run"] = process(*command)[0]
-    times["pcca fit, second run"] = min(process(*command)[0] for _ in range(3))
+    times["pcca fit"] = min(process(*command)[0] for _ in range(3))
     times["pcca --help"] = process(sys.executable, "-m", "pcca", "--help")[0]
     rows = [
         {"whole process": k, "seconds": v, "times cca-zoo": v / times["cca-zoo GFA"]}
@@ -98,7 +96,7 @@ def startup():
 
 _MEASURE = """
 import json, sys, time
-import numpy as np, pcca, pcca.fitting, pcca.files
+import numpy as np, pcca, pcca.fitting, pcca.inputs.files
 from peer import megabytes
 
 def timed(function):
@@ -114,9 +112,12 @@ def fit():
     return pcca.fit([table[:, :100], table[:, 100:200]], table[:, 200:], **settings).n_shared
 (_, first), (shared, warm) = timed(fit), timed(fit)
 extra = megabytes("VmHWM") - before
+views = [table[:, :100], table[:, 100:200]]
+default = timed(lambda: pcca.fit(views, table[:, 200:], progress=False).summary())[1]
 product = min(timed(lambda: table.T @ table)[1] for _ in range(2))
 print(json.dumps({"first, s": first, "warm, s": warm, "A.T @ A, s": product,
-                  "ratio": warm / product, "MB beyond input": extra, "shared": shared}))
+                  "ratio": warm / product, "default with summary, ratio": default / product,
+                  "MB beyond input": extra, "shared": shared}))
 """
 _FROM_FILE = """
 names = lambda prefix, count: [f"{prefix}{j}" for j in range(count)]

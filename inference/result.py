@@ -57,6 +57,16 @@ class Result:
         return self.posterior.distribution.predictive()
 
 
+def examine(
+    sample: Sample, spec: Spec, blocks: np.ndarray | None
+) -> tuple[Adjusted, list[PairTest], Count]:
+    """The tests and their count, which need no model of the link."""
+    with threads_for(sum(y.size for y in sample.ys)):
+        adjusted = adjust(sample)
+        tests, variates = test_pairs(adjusted, spec, sample.simulated, blocks)
+        return adjusted, tests, count.by_tests(tests, variates, len(sample.ys))
+
+
 def analyse(
     sample: Sample, data: Compressed, spec: Spec, blocks: np.ndarray | None, rows: tuple | None
 ) -> tuple[Result, list[str]]:
@@ -65,10 +75,7 @@ def analyse(
     `blocks` numbers the groups within which to permute, for a permutation test. `rows` are for a
     likelihood of the user's own.
     """
-    with threads_for(len(sample.x) * sum(data.widths)):
-        adjusted = adjust(sample)
-        tests, variates = test_pairs(adjusted, spec, sample.simulated, blocks)
-        shared = count.by_tests(tests, variates, len(data.ys))
+    adjusted, tests, shared = examine(sample, spec, blocks)
     with threads_for(data.cells):
         posterior = run(sample, data, spec, shared.total, rows)
     if spec.count == "ard" and posterior.factors is not None:
@@ -94,7 +101,7 @@ def _findings(
         len(rho) if spec.model == "ppcca" else min(len(rho), n + 1)
         for rho, n in zip(models, shared.by_pair, strict=True)
     ]
-    with threads_for(len(sample.x) * sum(y.shape[1] for y in sample.ys)):
+    with threads_for(sum(y.size for y in sample.ys)):
         judge = Judge(adjusted, spec, posterior, shared)
         measured: list[Measured | None] = [
             None if spec.custom else judge.best(pair, size, n)

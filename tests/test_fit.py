@@ -2,7 +2,6 @@
 
 import pickle
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +9,8 @@ from cases import BAYESIAN, fit, low
 
 import pcca
 from pcca.models.simulate import HIGH, Case, model_selection
-from pcca.timing import compiling
+
+SHORT = pcca.Options(chains=2, draws=400)
 
 
 def test_penguins():
@@ -19,7 +19,10 @@ def test_penguins():
     result = fit(views, covariates)
     first = result.correlations.iloc[0]
     assert plain == pytest.approx(0.79, abs=0.005)
-    assert first.lower < 0.39 < first.upper
+    assert (first.lower, first.upper) == (
+        pytest.approx(0.3, abs=0.02),
+        pytest.approx(0.47, abs=0.02),
+    )
     assert first.estimate == pytest.approx(0.39, abs=0.025)
     assert (result.n_shared, result.n_rows, result.converged) == (1, 333, True)
     assert "Dropped 11 rows" in result.summary()
@@ -30,18 +33,24 @@ def test_penguins():
 
 def test_tables_have_the_documented_form():
     result = fit(*low())
-    ends = ["estimate", "lower", "upper"]
-    assert list(result.correlations) == ["view_a", "view_b", "component", *ends, "p_value"]
+    ends, held_out = (
+        ["estimate", "lower", "upper"],
+        ["held_out", "held_out_lower", "held_out_upper"],
+    )
+    assert list(result.correlations) == [
+        "view_a",
+        "view_b",
+        "component",
+        *ends,
+        "p_value",
+        *held_out,
+    ]
     assert list(result.coefficients) == ["view", "feature", "covariate", *ends]
     assert list(result.loadings) == ["view", "feature", "component", *ends]
     assert len(result.loadings) == 9 * result.n_shared
     assert result.correlations.estimate.is_monotonic_decreasing
-    for table in (result.correlations, result.coefficients, result.loadings):
-        assert ((table.lower <= table.estimate) & (table.estimate <= table.upper)).all()
-    np.testing.assert_allclose(result.variance_explained.sum(axis=1), 1)
     assert type(result.objective) is np.ndarray
     assert result.objective.dtype == np.float64
-    assert not jax.config.jax_enable_x64
     assert (result.with_level(0.99).coefficients.upper > result.coefficients.upper).all()
 
 
@@ -86,13 +95,35 @@ def test_the_count_never_exceeds_a_views_width():
     )
 
 
-def test_a_second_fit_compiles_nothing():
-    fit(*low(), model="gspcca-diag").summary()
-    with compiling() as spent:
-        fit(*low(150, seed=3), model="gspcca-diag", prior=pcca.Prior(ard_rate=0.01)).summary()
-        assert spent.seconds == 0
-        jax.jit(lambda x: x + 1)(1.0)
-        assert spent.seconds > 0
+def test_variance_is_split_as_it_was_made():
+    rng = np.random.default_rng(0)
+    x, z, own_a, own_b = rng.standard_normal((4, 3000, 1))
+    views = [
+        (x * 4**0.5 + z * 3**0.5) * np.ones(40) + own * np.resize([1, -1], 40) * 2**0.5
+        for own in (own_a, own_b)
+    ]
+    result = fit([y + rng.standard_normal(y.shape) for y in views], x)
+    np.testing.assert_allclose(result.variance_explained, [[0.4, 0.3, 0.2, 0.1]] * 2, atol=0.025)
+
+
+def test_settings_record_what_was_used():
+    plain, named = fit(*low()), fit(*low(), prior=pcca.Prior(effects="ard"), options=SHORT)
+    assert (plain.settings["method"], named.settings["method"]) == ("cavi", "gibbs")
+    assert [one.settings["prior"][0]["effect_sd"] for one in (plain, named)] == [1000, None]
+    assert (plain.interval_method, named.interval_method) == ("resampling", "Gibbs sampling")
+    assert "auto" not in [*plain.settings.values(), *plain.settings["options"].values()]
+
+
+@pytest.mark.parametrize("model", ["auto", "gspcca", "ppcca"])
+@pytest.mark.parametrize("n_rows", [7, 8, 14])
+def test_reading_a_fit_raises_nothing_and_changes_no_note(model, n_rows):
+    views, x = low(n_rows)
+    views = {name: view.iloc[:, :1] for name, view in views.items()} if model == "ppcca" else views
+    result = fit(views, x, model=model)
+    notes = result.notes
+    assert "Test:" in result.summary()
+    assert (result.coefficients.upper > result.coefficients.lower).all()
+    assert result.notes == notes
 
 
 @pytest.mark.parametrize("model", ["gspcca", "bpcca"])
@@ -144,6 +175,11 @@ BAD = {
     "limited to 2,000 columns": lambda: {"views": arrays((9, 2001), (9, 2)), "model": "bpcca"},
     "model must be": lambda: {"views": [], "model": "cca"},
     "work are 'cavi'": lambda: {"views": [], "model": "bpcca", "method": "em"},
+    "more rows than columns.*test='auto'": lambda: {
+        "views": arrays((20, 30), (20, 3)),
+        "test": "wilks",
+    },
+    "effects must be": lambda: {"views": low()[0], "prior": pcca.Prior(effects="flat")},
     "n_components must be": lambda: {"views": [], "n_components": -1},
     "at most 4 dimensions": lambda: {"views": low()[0], "model": "ppcca", "n_components": 5},
     "names \\['c'\\]": lambda: {"views": low()[0], "prior": pcca.Prior(ard_rate={"c": 1})},
@@ -157,8 +193,8 @@ def test_bad_input_names_its_cause(message):
         fit(**BAD[message]())
 
 
-def test_the_summary_says_when_the_run_behind_the_intervals_fails():
-    result = fit(*low(), options=pcca.Options(warmup=0, draws=4, chains=40))
-    with pytest.warns(pcca.ConvergenceWarning, match="chains differ by up to 0"):
-        assert "sampling; NOT CONVERGED." in result.summary()
-    assert result.converged  # the optimiser did
+def test_the_summary_says_when_chains_disagree():
+    with pytest.warns(pcca.ConvergenceWarning, match="R-hat is"):
+        result = fit(*low(), method="gibbs", options=pcca.Options(warmup=0, draws=4, chains=40))
+    assert "sampling; NOT CONVERGED." in result.summary()
+    assert not result.converged

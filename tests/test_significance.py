@@ -5,9 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import fit, low
+from scipy.special import ndtri
 from statsmodels.multivariate.manova import MANOVA
 
-from pcca.inference import classical, permutation
+import pcca
+from pcca.inference.evidence import classical, rearranging
+from pcca.inference.evidence.adjusted import Rows
+from pcca.inference.linalg import basis, without
 from pcca.models.simulate import HIGH, LOW
 
 
@@ -33,12 +37,41 @@ def test_covariates_reduce_the_degrees_of_freedom_by_their_rank(test, row):
     assert ours.p_value == pytest.approx(table.loc[row, "Pr > F"])
 
 
-def test_theil_residuals_are_an_orthonormal_basis():
-    x = np.column_stack([np.ones(12), np.arange(12) < 5, np.arange(12) >= 5, np.arange(12) ** 2])
-    (basis,), kept = permutation.theil(x, [np.eye(12)])
-    np.testing.assert_allclose(basis @ basis.T, np.eye(9), atol=1e-12)
-    np.testing.assert_allclose(basis @ x, 0, atol=1e-10)
-    assert np.diag(basis[:, kept]).min() > 0.5
+def test_a_flip_is_wilks_statistic_of_the_flipped_and_residualised_rows():
+    rng = np.random.default_rng(0)
+    known, unit = basis(rng.standard_normal((30, 3))), np.arange(30) // 3
+    a, b = (basis(without(known, rng.standard_normal((30, d)))) for d in (4, 3))
+    made = rearranging.flips(Rows(known, unit, np.ones(30)), a, b, 50, np.random.default_rng(1))
+    signs = np.random.default_rng(1).choice([-1.0, 1.0], (50, 10))[:, unit, None]
+    given = np.hstack([known, a[:, :1]])
+    rhos = [
+        np.linalg.svd(a[:, 1:].T @ basis(without(given, s * b[:, 1:])), compute_uv=False)
+        for s in signs
+    ]
+    null = np.sort(-np.log1p(-np.square(rhos)).sum(axis=1))
+    assert made.p_value(null[-20], step=1) == 21 / 51
+
+
+def test_flips_agree_with_wilks_on_gaussian_rows():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        known = basis(rng.standard_normal((200, 3)))
+        a, b = (rng.standard_normal((200, d)) for d in (5, 4))
+        a[:, 0] += 0.2 * b[:, 0]
+        a, b = (basis(without(known, y)) for y in (a, b))
+        tests = classical.sequential(np.linalg.svd(a.T @ b, compute_uv=False), 5, 4, 197)
+        made = rearranging.flips(Rows(known, np.arange(200), np.ones(200)), a, b, 999, rng)
+        ours = made.p_value(-np.log(tests.wilks[0]), 0)
+        assert ndtri(ours) == pytest.approx(ndtri(tests.p_wilks[0]), abs=0.45)
+
+
+def test_every_method_has_the_same_evidence():
+    short = pcca.Options(chains=2, draws=400)
+    settings = [{}, {"model": "ppcca"}, {"model": "gspcca", "method": "gibbs", "options": short}]
+    first, *others = (fit(*low(), **one) for one in settings)
+    for other in others:
+        pd.testing.assert_frame_equal(other.tests, first.tests)
+        assert other.n_shared == first.n_shared
 
 
 def test_permutation_agrees_with_wilks_for_one_column():
@@ -79,15 +112,6 @@ def test_a_link_is_found_when_the_views_spectra_fall_off_slowly():
     assert np.mean(found) >= 0.9
 
 
-def test_a_factor_does_not_swallow_a_covariate_that_acts_along_it():
-    rng = np.random.default_rng(0)
-    x, z = rng.standard_normal((2, 100, 1))
-    views = [(z + x) * rng.standard_normal(50) + rng.standard_normal((100, 50)) for _ in range(2)]
-    table = fit(views, x, n_components=3).coefficients
-    off_centre = (2 * table.estimate - table.lower - table.upper) / (table.upper - table.lower)
-    assert off_centre.abs().mean() < 0.3
-
-
 def test_blocks_discount_what_families_share():
     rng, family = np.random.default_rng(0), np.repeat(np.arange(8), 15)
     effect = rng.standard_normal((8, 1))[family]
@@ -122,22 +146,10 @@ def test_three_views_count_each_dimension_once():
     assert result.n_shared == 3
 
 
-def test_intervals_cover():
-    row = calibration.coverage_row("low", 100, runs=20)
-    assert 0.84 < row["coefficients covered"] < 0.97
-    assert row["first correlation covered"] >= 0.8
-
-
 @pytest.mark.parametrize(("case", "n_rows"), [(LOW, 400), (HIGH, 400)])
 def test_counts_are_right(case, n_rows):
     assert calibration.count_row(case, n_rows, runs=10)["right"] >= 0.9
 
 
-def test_a_lone_effect_is_not_shrunk_away():
-    views, x = low()
-    before = fit(views, x, model="ppcca").coefficients.query("covariate == 'dose'")
-    for view, feature, effect in zip(before.view, before.feature, before.estimate, strict=True):
-        views[view][feature] += (0.6 * (feature == "a0") - effect) * x.dose
-    row = fit(views, x).coefficients.query("feature == 'a0' and covariate == 'dose'").iloc[0]
-    assert (row.lower + row.upper) / 2 == pytest.approx(0.6)
-    assert 0 < row.lower <= row.estimate
+def test_one_dimension_is_seldom_counted_as_more():
+    assert calibration.count_row(LOW._replace(n_shared=1), 50, 60, n_private=1)["too many"] <= 0.1

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.evidence.tests import PairTest
+from pcca.inference.evidence.tests import LEVEL, PairTest
 from pcca.inference.linalg import principal
 from pcca.inference.summaries.canonical import pairs
 
-LEVEL = 0.05
 PAPER_THRESHOLD = 50
 
 
@@ -22,7 +21,7 @@ class Count(NamedTuple):
         return Count(tuple(min(count, k) for count in self.by_pair), min(self.total, k))
 
 
-def by_tests(tests: list[PairTest], variates: list[tuple[np.ndarray, ...]], n_views: int) -> Count:
+def by_tests(tests: list[PairTest], variates: list[list[np.ndarray]], n_views: int) -> Count:
     """Each pair's components in order, up to the first that fails at the pairs' share of 5%."""
     by_pair = tuple(int(np.cumprod(test.p_values <= LEVEL / len(tests)).sum()) for test in tests)
     if np.count_nonzero(by_pair) < 2:

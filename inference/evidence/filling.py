@@ -47,6 +47,12 @@ def from_itself(view: Sample) -> tuple[np.ndarray, Doubt]:
     data = compress(view)
     model = model_for(data)
     hyper = (default_hyper(*data.widths),)
-    spec = Spec(model, NOISES[model], hyper, climbing=Climbing(starts=1))
+    # Whitened by itself, a view has no leading direction to start from.
+    spec = Spec(
+        model,
+        NOISES[model],
+        hyper,
+        climbing=Climbing(starts=1, random_starts=NOISES[model].correlated),
+    )
     (whole,), (doubt,) = completed(view, cavi.fit(data, spec).point)
     return whole, doubt

@@ -32,7 +32,8 @@ def r_hat_and_ess(values: np.ndarray) -> tuple[float, float]:
     # ArviZ's R-hat wants two chains, and a lone one can still be set against itself.
     chains = values if len(values) > 1 else values[0, : 2 * half].reshape(2, half, -1)
     axes = {"chain_axis": 0, "draw_axis": 1}
-    return np.max(array_stats.rhat(chains, **axes)), np.min(array_stats.ess(values, **axes))
+    with np.errstate(invalid="ignore", divide="ignore"):  # chains that never move give 0 / 0
+        return np.max(array_stats.rhat(chains, **axes)), np.min(array_stats.ess(values, **axes))
 
 
 def faults(draws: Draws, ranks: tuple[int, ...]) -> list[str]:

@@ -1,0 +1,85 @@
+"""Testing the canonical correlations of two sets of columns, one after another.
+
+Sign flips of whole units are the reference. Rao's F stands in for them where they agree.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from pcca.inference.evidence import classical, rearranging
+from pcca.inference.evidence.adjusted import Rows
+from pcca.inference.linalg import TINY
+
+MOST_FLIPPED = 200  # each flip costs the cube of a view's width
+GIVE_UP_AT = 0.5  # later components are then no candidates
+
+
+class Stepwise:
+    """For orthonormal columns, which `a` and `b` hold as canonical variates."""
+
+    def __init__(self, rows: Rows, a: np.ndarray, b: np.ndarray) -> None:
+        left, rho, right = np.linalg.svd(a.T @ b)
+        self.rows, self.a, self.b, self.ranks = rows, a @ left, b @ right.T, (len(left), len(right))
+        self.tests = classical.sequential(np.minimum(rho, 1), *self.ranks, rows.df)
+
+    def _excess(self) -> Iterator[tuple[float, bool]]:
+        """At each step: the mean of Pillai's trace under flips, sum_u |A_u'B_u|^2, over what
+        Gaussian rows would give; and whether that is within two standard errors of one."""
+        a, b = self.a, self.b
+        rows = self.rows if self.rows.are_units else self.rows.merged(rearranging.MOST_UNITS)
+        squares = None if rows.are_units else np.sum(rows.cross_products(a, b) ** 2, axis=0)
+        norms = [np.einsum("nk,nk->n", side, side) for side in (a, b)]
+        sizes, free = rows.sizes, rows.sizes - rows.sums(np.sum(rows.known**2, axis=1))
+        for k, pillai in enumerate(self.tests.pillai):
+            df, ranks, own = rows.df - k, np.array(self.ranks) - k, free**2 / sizes
+            mean = df**2 * (np.dot(*norms) if squares is None else squares[k:, k:].sum())
+            expected = ranks.prod() * own.sum() + (pillai - ranks.prod() / df) * (own @ (sizes + 1))
+            variance = 2 * np.prod(ranks * (1 - ranks / df)) * (own**2 @ (1 + 1 / sizes))
+            yield mean / max(expected, TINY), mean <= expected + 2 * np.sqrt(variance)
+            free = free - rows.sums(a[:, k] ** 2)
+            norms = [own - side[:, k] ** 2 for own, side in zip(norms, (a, b), strict=True)]
+
+    def _has_heavy_tails(self, side: np.ndarray) -> bool:
+        """Whether Mardia's kurtosis lies two standard errors above a Gaussian's."""
+        rows, d = self.rows, side.shape[1]
+        free = np.sum((1 - np.sum(rows.known**2, axis=1)) ** 2)
+        kurtosis = np.sum(np.einsum("nk,nk->n", side, side) ** 2) * rows.df * (rows.df + 2) / free
+        return kurtosis > d * (d + 2) + 2 * np.sqrt(8 * d * (d + 2) / rows.df)
+
+    @cached_property
+    def agrees(self) -> bool:
+        """Whether flips would say what Rao's F does, at every step that matters."""
+        if not self.rows.are_units and len(self.rows.unit) == self.rows.n_rows:
+            return False  # a few groups' sums may not show the dependence within them
+        if self.rows.are_units and all(map(self._has_heavy_tails, (self.a, self.b))):
+            return False  # Rao's F needs one of the views to be Gaussian, even if their means agree
+        steps = np.cumprod(self.tests.p_wilks <= GIVE_UP_AT).sum() + 1
+        return all(fine for _, (_, fine) in zip(range(steps), self._excess(), strict=False))
+
+    def _rearranged(self, made: rearranging.Rearrangements) -> np.ndarray:
+        p_values = np.ones(len(self.tests.wilks))
+        for k, wilks in enumerate(self.tests.wilks):
+            p_values[k] = made.p_value(-np.log(max(wilks, TINY)), k)
+            if p_values[k] > GIVE_UP_AT:
+                break
+        return p_values
+
+    def _sides(self) -> tuple[Rows, np.ndarray, np.ndarray]:
+        """With the narrower view last, as it is the cheaper one to rearrange."""
+        wider = self.ranks[0] >= self.ranks[1]
+        return (self.rows, self.a, self.b) if wider else (self.rows, self.b, self.a)
+
+    def by_flips(self, count: int, seed: int) -> np.ndarray:
+        if max(self.ranks) <= MOST_FLIPPED:
+            rng = np.random.default_rng(seed)
+            return self._rearranged(rearranging.flips(*self._sides(), count, rng))
+        # Over so many columns the null only stretches, and its mean says by how much.
+        ratio = max(next(self._excess())[0], 1)
+        deflated = np.sqrt(1 - (1 - self.tests.correlation**2) ** (1 / ratio))
+        return classical.sequential(deflated, *self.ranks, self.rows.df).p_wilks
+
+    def by_permutations(self, count: int, seed: int, blocks: np.ndarray) -> np.ndarray:
+        rng = np.random.default_rng(seed)
+        return self._rearranged(rearranging.permutations(*self._sides(), count, rng, blocks))

@@ -1,0 +1,98 @@
+"""Held-out reach, the bracket and the limits. benchmarks/calibration.py has the long versions."""
+
+import calibration
+import numpy as np
+import pytest
+from cases import fit, low, residuals
+from generators import GENERATORS, diffuse, hidden
+from scipy.linalg import eigh
+from statsmodels.multivariate.cancorr import CanCorr
+
+from pcca.inference.data.sample import from_arrays
+from pcca.inference.evidence import ridge
+from pcca.inference.evidence.adjusted import adjust
+from pcca.inference.evidence.folds import deal
+
+
+def test_held_out_is_what_refitting_by_hand_gives():
+    views, x = low()
+    result, ones = fit(views, x, model="ppcca"), np.ones((120, 1))
+    scores = np.empty((2, 120))
+    for held in deal(adjust(from_arrays(x, list(views.values()))).rows, 0):
+        kept = np.setdiff1d(np.arange(120), held)
+        refit = fit({k: v.iloc[kept] for k, v in views.items()}, x.iloc[kept], model="ppcca")
+        table = refit.weights.query("component == 1").set_index("feature").estimate
+        for m, view in enumerate(views.values()):
+            design, score = np.hstack([ones, x]), view.to_numpy() @ table[view.columns].to_numpy()
+            scores[m, held] = (score - design @ np.linalg.lstsq(design[kept], score[kept])[0])[held]
+    expected = np.corrcoef(residuals(scores.T, x).T)[0, 1]
+    assert result.correlations.held_out[0] == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_estimate_is_midway_between_held_out_and_in_sample():
+    views, x = low()
+    result = fit(views, x)
+    a, b = (result.transform({name: view}, x)[1] for name, view in views.items())
+    first, inside = result.correlations.iloc[0], np.corrcoef(residuals(np.c_[a, b], x).T)[0, 1]
+    assert np.arctanh(first.estimate) == pytest.approx(np.arctanh([first.held_out, inside]).mean())
+    assert first.lower == first.held_out_lower
+
+
+@pytest.mark.parametrize("widths", [(6, 4), (5, 30, 4)])
+def test_ridge_solves_the_dense_eigenproblem(widths):
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal((25, 1))
+    ys = [z * rng.standard_normal(d) + rng.standard_normal((25, d)) for d in widths]
+    weights = ridge.weights([ridge.Whitened.of(y, 25) for y in ys], np.array([0.3]), 1, 0)
+    owner = np.repeat(np.arange(len(ys)), widths)
+    same, gram = owner[:, None] == owner, np.hstack(ys).T @ np.hstack(ys)
+    penalty = np.repeat([0.3 * np.sum(y**2) / min(y.shape) for y in ys], widths)
+    top = eigh(gram * ~same, gram * same + np.diag(penalty))[1][:, -1]
+    for m, (y, w) in enumerate(zip(ys, weights, strict=True)):
+        expected = y @ top[owner == m]
+        np.testing.assert_allclose(abs(y @ w[0, :, 0]), abs(expected) / np.mean(expected**2) ** 0.5)
+
+
+def test_the_limits_close_in_on_the_classical_ones():
+    simulation = GENERATORS["low"](20_000, 0)
+    first = fit(*simulation[:2]).correlations.iloc[0]
+    rho = CanCorr(*(residuals(y, simulation.covariates) for y in simulation.views)).cancorr[0]
+    expected = np.tanh(np.arctanh(rho) + np.array([-1.645, 0, 1.645]) / np.sqrt(20_000))
+    np.testing.assert_allclose(first[["lower", "estimate", "upper"]].tolist(), expected, atol=6e-4)
+
+
+@pytest.mark.parametrize("name", ["low", "chained"])
+def test_limits_cover(name):
+    row = calibration.coverage_row(name, 100, runs=20)
+    assert 0.85 < row["coefficients"] < 0.96
+    assert row["first correlation"] >= 0.8
+    assert 0.82 < row["loadings"] < 0.97
+
+
+def test_a_link_spread_over_uncorrelated_columns_is_not_shrunk_away():
+    runs = [diffuse(180, seed, (14, 12), [0.6]) for seed in range(10)]
+    estimates = [fit(*run[:2]).correlations.estimate[0] for run in runs]
+    assert np.mean(estimates) == pytest.approx(0.6, abs=0.08)
+
+
+def test_a_lone_effect_is_not_shrunk_away():
+    runs = [GENERATORS["lone effect"](400, seed) for seed in range(4)]
+    estimates = [fit(*run[:2]).coefficients.estimate[0] for run in runs]
+    assert np.mean(estimates) == pytest.approx(0.6, abs=0.2)
+
+
+def test_nothing_is_reached_out_of_fold_when_wide_views_share_nothing():
+    rng = np.random.default_rng(0)
+    tables = [
+        fit(list(rng.standard_normal((2, 40, 100))), rng.standard_normal((40, 5))).correlations[:1]
+        for _ in range(20)
+    ]
+    assert abs(np.mean([table.held_out[0] for table in tables])) < 0.12
+    assert min(table.upper[0] for table in tables) > 0.9
+
+
+def test_gaps_weaken_what_scores_reach_but_not_the_estimate():
+    simulation = diffuse(6000, 0, (6, 6), [0.7])
+    first = fit(hidden(simulation.views, 0.3, 0), simulation.covariates).correlations.iloc[0]
+    assert first.held_out == pytest.approx(0.7 * 0.7, abs=0.04)
+    assert first.estimate == pytest.approx(0.7, abs=0.04)

@@ -1,0 +1,120 @@
+"""Deterministic cycles: lines that stand out of a series' continuous spectrum.
+
+Each column is an autoregression plus a trend and sinusoids. A line is kept if it makes that model
+likelier than the best of all frequencies would by chance. A broad peak gains nothing from a line,
+since the autoregression already describes it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import gammaincc
+
+from pcca.inference.linalg import RANK_TOLERANCE, principal, without
+
+# Lines hide each other until all are fitted, and a pattern of the days of the week has three.
+_LOOK_AHEAD = 3
+# Enough for every harmonic of an hourly pattern, and as many again.
+_MOST = 24
+# A grid four times finer than Fourier's misses at most 5% of a peak's height.
+_FINER = 4
+# Times that fill less of their span than this are too irregular to be called steps.
+_LEAST_FILLED = 0.05
+
+
+def waves(frequencies: Sequence[float], time: np.ndarray) -> np.ndarray:
+    """(n, 2f): the cosines, then the sines. The sine of half a cycle a step is exactly zero."""
+    angles = 2 * np.pi * (np.outer(time, frequencies) % 1)
+    return np.hstack([np.cos(angles), np.sin(angles)]).round(15)
+
+
+def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[float]:
+    """The frequencies, in cycles a step, of the cycles in (n, d) series at sorted whole `time`s.
+
+    Series without any show one with a chance of about `level`. What does not repeat at least
+    twice is a trend, not a cycle.
+    """
+    n = len(time)
+    # Eight rows for each line's three parameters leave most of the rows to judge it by.
+    most = min(_MOST, n // 8)
+    if most < 2 or not _LEAST_FILLED * np.ptp(time) < n <= 2 * np.ptp(time):
+        return []
+    time = np.rint(time - time[0]).astype(int)
+    rest = without(_span([], time), values)
+    values, spread = principal(rest, most)
+    values = values[:, spread > RANK_TOLERANCE * np.linalg.norm(rest)]
+    if not values.size:
+        return []
+    order = int(np.log(n))
+
+    def misfit(frequencies: list[float]) -> float:
+        left = _innovations(values, _span(frequencies, time), order)
+        floor = RANK_TOLERANCE**2 * np.eye(left.shape[1])  # for series without noise
+        return np.linalg.slogdet(left.T @ left + floor)[1]
+
+    def chance(gain: float, count: int) -> float:
+        """Bartlett's test of the last of `count` lines, times Davies's (1987) number of looks."""
+        d = values.shape[1]
+        z = max(gain, 0) * (n - 2 * order - 3 * count - (d + 3) / 2) / 2
+        return gammaincc(d, z) * (1 + np.sqrt(np.pi * z) * time.std())
+
+    found: list[float] = []
+    before, clear = misfit(found), 0
+    while len(found) < min(most, clear + _LOOK_AHEAD):
+        # A long autoregression can swallow a strong line, and a short one can miss a weak line.
+        span = _span(found, time)
+        peaks = {_peak(_innovations(values, span, lags), time[lags:]) for lags in (0, 1, order)}
+        found = _refined([*found, min(peaks, key=lambda f: misfit([*found, f]))], values, time)
+        after = misfit(found)
+        clear = len(found) if chance(before - after, len(found)) < level else clear
+        before = after
+    found = found[:clear]
+    while found:
+        found = _refined(found, values, time)
+        fewer = min((found[:k] + found[k + 1 :] for k in range(len(found))), key=misfit)
+        if chance(misfit(fewer) - misfit(found), len(found)) < level:
+            break
+        found = fewer
+    return sorted(found)
+
+
+def _span(frequencies: list[float], time: np.ndarray) -> np.ndarray:
+    terms = [np.ones(len(time)), time / time[-1], waves(frequencies, time)]
+    return principal(np.column_stack(terms))[0]
+
+
+def _innovations(values: np.ndarray, span: np.ndarray, order: int) -> np.ndarray:
+    """What neither the `span` nor its own last `order` rows predict of each column."""
+    span, rest = principal(span[order:])[0], without(span, values)
+    out = np.empty((rest.shape[1], len(span)))
+    for j, column in enumerate(rest.T):
+        rows = without(span, np.lib.stride_tricks.sliding_window_view(column, order + 1).copy())
+        cross = rows.T @ rows
+        out[j] = rows @ np.append(-np.linalg.lstsq(cross[:-1, :-1], cross[:-1, -1])[0], 1)
+    return out.T
+
+
+def _peak(rows: np.ndarray, time: np.ndarray) -> float:
+    """Where the whitened columns' periodograms are highest in sum."""
+    size = 1 << int(_FINER * time[-1]).bit_length()
+    power = np.zeros(size // 2 + 1)
+    for column in principal(rows)[0].T:
+        power += np.abs(np.fft.rfft(np.bincount(time, column), size)) ** 2
+    slowest = 2 * size // (time[-1] + 1)
+    return float(slowest + power[slowest:].argmax()) / size
+
+
+def _refined(frequencies: list[float], values: np.ndarray, time: np.ndarray) -> list[float]:
+    """Least squares by Gauss-Newton, which from the grid reaches rounding error in three steps."""
+    f, k, length = np.array(frequencies), len(frequencies), time[-1] + 1
+    for _ in range(3):
+        span, basis = _span(f.tolist(), time), waves(f.tolist(), time)
+        rest = without(span, values)
+        scale = np.maximum(np.linalg.norm(rest, axis=0), RANK_TOLERANCE)
+        sizes = np.linalg.lstsq(basis.T @ basis, basis.T @ values / scale, RANK_TOLERANCE)[0]
+        slopes = without(span, 2 * np.pi * time[:, None] * np.hstack([-basis[:, k:], basis[:, :k]]))
+        normal = (slopes.T @ slopes * (sizes @ sizes.T)).reshape(2, k, 2, k).sum(axis=(0, 2))
+        score = np.sum(slopes.T @ (rest / scale) * sizes, axis=1).reshape(2, k).sum(axis=0)
+        step = np.linalg.lstsq(normal, score)[0]
+        f = np.clip(f + np.clip(step, -1 / (_FINER * length), 1 / (_FINER * length)), 0, 0.5)
+    return f.tolist()

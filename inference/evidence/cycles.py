@@ -10,12 +10,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import gammaincc
 
-from pcca.inference.linalg import RANK_TOLERANCE, principal, without
+from pcca.inference.linalg import RANK_TOLERANCE, principal, unit_columns, without
 
 # Lines hide each other until all are fitted, and a pattern of the days of the week has three.
 _LOOK_AHEAD = 3
 # Enough for every harmonic of an hourly pattern, and as many again.
 _MOST = 24
+# A cycle that matters shows in the leading components, and each further one dilutes the test.
+_COLUMNS = 10
+# A line's main lobe is two Fourier frequencies wide. Anything closer is part of a broad peak.
+_APART = 2
 # A grid four times finer than Fourier's misses at most 5% of a peak's height.
 _FINER = 4
 # Times that fill less of their span than this are too irregular to be called steps.
@@ -31,8 +35,9 @@ def waves(frequencies: Sequence[float], time: np.ndarray) -> np.ndarray:
 def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[float]:
     """The frequencies, in cycles a step, of the cycles in (n, d) series at sorted whole `time`s.
 
-    Series without any show one with a chance of about `level`. What does not repeat at least
-    twice is a trend, not a cycle.
+    Series without any show one with a chance of about `level`. A random walk often seems to
+    swing twice, so it takes three swings to make a cycle. Columns are better than their principal
+    components, which for many random walks are all but sinusoids.
     """
     n = len(time)
     # Eight rows for each line's three parameters leave most of the rows to judge it by.
@@ -40,11 +45,13 @@ def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[flo
     if most < 2 or not _LEAST_FILLED * np.ptp(time) < n <= 2 * np.ptp(time):
         return []
     time = np.rint(time - time[0]).astype(int)
+    # The axes of the changes, since those of the levels would seek out whatever looks slow.
     rest = without(_span([], time), values)
-    values, spread = principal(rest, most)
-    values = values[:, spread > RANK_TOLERANCE * np.linalg.norm(rest)]
-    if not values.size:
+    axes, spread = principal(np.diff(rest, axis=0).T, min(most, _COLUMNS))
+    axes = axes[:, spread > RANK_TOLERANCE * np.linalg.norm(values - values.mean(axis=0))]
+    if not axes.size:
         return []
+    values = unit_columns(rest @ axes)
     order = int(np.log(n))
 
     def misfit(frequencies: list[float]) -> float:
@@ -63,7 +70,7 @@ def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[flo
     while len(found) < min(most, clear + _LOOK_AHEAD):
         # A long autoregression can swallow a strong line, and a short one can miss a weak line.
         span = _span(found, time)
-        peaks = {_peak(_innovations(values, span, lags), time[lags:]) for lags in (0, 1, order)}
+        peaks = {_peak(_innovations(values, span, p), time[p:], found) for p in (0, 1, order)}
         found = _refined([*found, min(peaks, key=lambda f: misfit([*found, f]))], values, time)
         after = misfit(found)
         clear = len(found) if chance(before - after, len(found)) < level else clear
@@ -75,7 +82,7 @@ def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[flo
         if chance(misfit(fewer) - misfit(found), len(found)) < level:
             break
         found = fewer
-    return sorted(found)
+    return sorted(f for f in found if round(f * time[-1]) > _APART)
 
 
 def _span(frequencies: list[float], time: np.ndarray) -> np.ndarray:
@@ -94,14 +101,16 @@ def _innovations(values: np.ndarray, span: np.ndarray, order: int) -> np.ndarray
     return out.T
 
 
-def _peak(rows: np.ndarray, time: np.ndarray) -> float:
-    """Where the whitened columns' periodograms are highest in sum."""
+def _peak(rows: np.ndarray, time: np.ndarray, found: list[float]) -> float:
+    """Where the whitened columns' periodograms are highest in sum, away from the lines `found`."""
     size = 1 << int(_FINER * time[-1]).bit_length()
     power = np.zeros(size // 2 + 1)
     for column in principal(rows)[0].T:
         power += np.abs(np.fft.rfft(np.bincount(time, column), size)) ** 2
-    slowest = 2 * size // (time[-1] + 1)
-    return float(slowest + power[slowest:].argmax()) / size
+    reach = _APART * size // (time[-1] + 1)
+    for centre in (round(f * size) for f in [0, *found]):
+        power[max(centre - reach, 0) : centre + reach] = 0
+    return float(power.argmax()) / size
 
 
 def _refined(frequencies: list[float], values: np.ndarray, time: np.ndarray) -> list[float]:
@@ -115,6 +124,9 @@ def _refined(frequencies: list[float], values: np.ndarray, time: np.ndarray) -> 
         slopes = without(span, 2 * np.pi * time[:, None] * np.hstack([-basis[:, k:], basis[:, :k]]))
         normal = (slopes.T @ slopes * (sizes @ sizes.T)).reshape(2, k, 2, k).sum(axis=(0, 2))
         score = np.sum(slopes.T @ (rest / scale) * sizes, axis=1).reshape(2, k).sum(axis=0)
-        step = np.linalg.lstsq(normal, score)[0]
-        f = np.clip(f + np.clip(step, -1 / (_FINER * length), 1 / (_FINER * length)), 0, 0.5)
+        step = np.clip(np.linalg.lstsq(normal, score)[0] * length, -1 / _FINER, 1 / _FINER)
+        moved = np.minimum(f + step / length, 0.5)
+        # Each line keeps its own lobe, or a comb of them could imitate any broad peak.
+        crowded = np.abs(moved[:, None] - np.append(moved, 0)) * length < _APART - 1 / _FINER
+        f = np.where(crowded.sum(axis=1) > 1, f, moved)
     return f.tolist()

@@ -1,6 +1,6 @@
 """Transfer entropy's error rates, and the paper's Figure 7.
 
-Usage: flow.py [STUDY...] [--figures FOLDER]
+Usage: flow.py [STUDY...] [--figures FOLDER] [--noaa FOLDER]
 """
 
 import sys
@@ -12,8 +12,8 @@ from common import run_named, seeds, show
 from scipy.signal import lfilter
 
 import pcca
-from pcca.models.simulate import coupled_series
 from pcca.display.plots import panels
+from pcca.models.simulate import coupled_series
 
 LENGTHS = (25, 50, 100, 200, 400)
 
@@ -81,6 +81,92 @@ def no_flow():
     show("No flow: share of 150 runs with p < 0.05", rows)
 
 
+def with_rhythm(rng, kind, size, phi, shape):
+    """Two series of (trials, length, width) that share only something that the clock predicts."""
+    trials, length, width = shape
+    time = np.arange(length)
+    if kind == "days of the week":
+        pattern = rng.standard_normal(7)[time % 7]
+    elif kind == "evoked":
+        pattern = np.sin(4 * np.pi * time / length) * np.exp(-((5 * time / length - 2) ** 2))
+    else:
+        period = 7 if kind == "weekly wave" else rng.uniform(3, 15)
+        pattern = np.cos(2 * np.pi * (time / period + rng.random((trials, 1))))
+    pattern = size * (pattern - pattern.mean()) / pattern.std()
+    noise = [[autoregressive(rng, length, width, phi) for _ in range(trials)] for _ in range(2)]
+    return np.array(noise) + pattern[..., None] * rng.choice([-1, 1], (2, 1, 1, width))
+
+
+def rhythm_alarms(kind, size, phi, shape, runs, **keywords):
+    pairs = (
+        with_rhythm(np.random.default_rng(seed), kind, size, phi, shape)
+        for seed in seeds(kind, size, phi, shape, runs=runs)
+    )
+    return np.mean([pcca.transfer_entropy(*pair, **keywords).p_value < 0.05 for pair in pairs])
+
+
+def rhythms():
+    """A size of 0.3 is about the worst: enough to fake flow, and not enough to be seen surely."""
+    shapes = {
+        "weekly wave": [(1, 60, 1), (1, 400, 5)],
+        "days of the week": [(1, 60, 1), (1, 60, 5), (1, 400, 1)],
+        "any period": [(1, 100, 1), (4, 100, 1)],
+        "evoked": [(3, 100, 1), (3, 100, 5), (40, 30, 1)],
+    }
+    rows = [
+        {"in common": kind, "trials, length, channels": shape}
+        | {
+            f"size {size}, AR {phi}": rhythm_alarms(kind, size, phi, shape, 300)
+            for size, phi in [(0.3, 0), (0.5, 0.7), (2, 0), (2, 0.7)]
+        }
+        for kind in shapes
+        for shape in shapes[kind]
+    ]
+    show("Only a rhythm in common: share of 300 runs with p < 0.05", rows)
+
+
+def real_flow():
+    def found(seed, poles, shape, size):
+        rng = np.random.default_rng(seed)
+        noise = rng.standard_normal((2, shape[0], shape[1] + 200, shape[2]))
+        source, target = lfilter([1], poles, noise[0], axis=1)[:, 200:], noise[1, :, 200:]
+        target[:, 1:, 0] += size / np.sqrt(shape[0] * shape[1]) * source[:, :-1, 0] / source.std()
+        flows = (pcca.transfer_entropy(source, target, trends=t) for t in ("auto", "ignore"))
+        return [flow.p_value < 0.05 for flow in flows]
+
+    sources = {"AR 0.5": [1, -0.5], "oscillating": [1, -1.9 * np.cos(2 * np.pi / 7), 0.95**2]}
+    rows = []
+    for name, poles in sources.items():
+        for shape, size in [((1, 60, 1), 3), ((1, 400, 1), 3), ((1, 100, 5), 5), ((3, 100, 1), 3)]:
+            runs = [found(seed, poles, shape, size) for seed in seeds(name, shape, runs=300)]
+            shares = zip(("default", "trends='ignore'"), np.mean(runs, axis=0), strict=True)
+            rows.append({"source": name, "trials, length, channels": shape, **dict(shares)})
+    show("Real flow: share of 300 runs with p < 0.05", rows)
+
+
+def distant_years():
+    """Two stations on the same dates, two years apart or more; the years wrap round."""
+    if "--noaa" not in sys.argv:
+        return
+    table = pd.read_csv(Path(sys.argv[sys.argv.index("--noaa") + 1]) / "weather.csv", index_col=0)
+    table = table.loc[:, table.isna().mean() < 0.01]
+    stations, rows = [c[:-4] for c in table if c.endswith("tmax") and c[:-4] + "tmin" in table], []
+    for length in (60, 365, 730, 1461):
+        found = []
+        for seed in seeds("years", length, runs=300):
+            rng = np.random.default_rng(seed)
+            days = rng.integers(len(table) - length + 1) + np.arange(length)
+            pair = [
+                table[[name + "tmax", name + "tmin"]].to_numpy()[(days + shift) % len(table)]
+                for name, shift in zip(rng.choice(stations, 2), (0, 730), strict=True)
+            ]
+            flows = (pcca.transfer_entropy(*pair, trends=t) for t in ("auto", "ignore"))
+            found.append([flow.p_value < 0.05 for flow in flows])
+        shares = zip(("default", "trends='ignore'"), np.mean(found, axis=0), strict=True)
+        rows.append({"days": length, **dict(shares)})
+    show("Temperatures from distant years: share of 300 runs with p < 0.05", rows)
+
+
 def figure_7_table(runs, noises=(0, 0.01, 0.1), lengths=LENGTHS):
     names = {"auto": "default", "gspcca": "GSPCCA (paper)", "ppcca": "plug-in"}
     settings = [(m, r, t) for m in names for r in noises for t in lengths]
@@ -126,4 +212,4 @@ def figure_7():
 
 
 if __name__ == "__main__":
-    run_named([paper_series, no_flow, figure_7])
+    run_named([paper_series, no_flow, rhythms, real_flow, distant_years, figure_7])

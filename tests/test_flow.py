@@ -1,5 +1,7 @@
 """Transfer entropy. benchmarks/flow.py has the long studies."""
 
+import tracemalloc
+
 import flow as study
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from statsmodels.tsa.stattools import grangercausalitytests
 
 import pcca
 from pcca.cli import main
+from pcca.inference.evidence.cycles import lines, waves
 from pcca.inference.series import granger
 from pcca.models.simulate import coupled_series
 
@@ -89,6 +92,90 @@ def test_the_papers_own_measure():
 @pytest.mark.parametrize("kind", ["AR 0.9", "common driver", "random walks", "trends"])
 def test_false_alarms_are_rare(kind):
     assert study.false_alarms(kind, 60, 3, runs=60) <= 0.12
+
+
+def test_lines_are_found_off_the_grid_and_across_holes():
+    rng = np.random.default_rng(0)
+    time = np.sort(rng.choice(500, 400, replace=False))
+    true = [1 / 30.44, 1 / 7, 2 / 7, 3 / 7]
+    noise = study.autoregressive(rng, 500, 2, 0.5)[time]
+    found = lines(noise + 100 * waves(true, time) @ rng.standard_normal((8, 2)), time)
+    np.testing.assert_allclose(found, true, atol=1e-5)
+    assert lines(waves([0.123], time), time) == pytest.approx([0.123])
+    assert lines(np.ones((400, 2)), time) == []
+
+
+@pytest.mark.parametrize("phi", [0, 0.9, 1])
+def test_a_continuous_spectrum_seldom_shows_lines(phi):
+    rng = np.random.default_rng(0)
+    found = [lines(study.autoregressive(rng, 100, 4, phi), np.arange(100)) for _ in range(60)]
+    assert sum(map(bool, found)) <= 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "words"),
+    [
+        ("days of the week", (1, 200, 2), "cycles of 7"),
+        ("any period", (4, 100, 1), "cycles of"),
+        ("evoked", (20, 40, 2), "locked to the trial"),
+    ],
+)
+def test_a_rhythm_in_common_is_not_flow(kind, shape, words):
+    assert study.rhythm_alarms(kind, 2, 0.5, shape, runs=25) <= 0.16
+    assert study.rhythm_alarms(kind, 2, 0.5, shape, runs=25, trends="ignore") > 0.5
+    a, b = study.with_rhythm(np.random.default_rng(0), kind, 2, 0.5, shape)
+    b[:, 1:] += 0.5 * a[:, :-1]
+    flow = pcca.transfer_entropy(a, b)
+    assert flow.p_value < 1e-3
+    assert words in flow.notes[-1]
+
+
+def test_the_classical_model_only_warns_of_a_cycle_and_covariates_account_for_it():
+    a, b = study.with_rhythm(np.random.default_rng(0), "weekly wave", 2, 0, (1, 200, 1))[:, 0]
+    assert classical(a, b).bits == classical(a, b, trends="ignore").bits
+    assert "may be false" in classical(a, b).notes[0]
+    assert not classical(a, b, covariates=waves([1 / 7], np.arange(200))).notes
+
+
+def test_a_locked_response_is_a_level_for_each_time():
+    a, b = study.with_rhythm(np.random.default_rng(0), "evoked", 2, 0, (3, 2000, 1))
+    tracemalloc.start()
+    flow = pcca.transfer_entropy(a, b)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6000 * 2000 * 8 / 4
+    x, y = ((v - v.mean(axis=0))[..., 0] for v in (a, b))
+    fit = sm.OLS(y[:, 1:].ravel(), np.column_stack([y[:, :-1].ravel(), x[:, :-1].ravel()]))
+    fit.df_resid = 2 * 1999 - 2
+    assert flow.p_value == pytest.approx(fit.fit().pvalues[1])
+
+
+@pytest.mark.parametrize("decimals", [3, 15])
+def test_an_average_reference_leaves_the_links(decimals):
+    x = study.autoregressive(np.random.default_rng(0), 500, 12, 0.5)
+    x[1:, 1] += 0.6 * x[:-1, 0]
+    x = (x - x.mean(axis=1, keepdims=True)).round(decimals)
+    table = pcca.flow_network({f"e{j}": x[:, j] for j in range(12)}, conditional=True)
+    assert table.query("q_value < 0.01")[["source", "target"]].to_numpy().tolist() == [["e0", "e1"]]
+    assert "average reference" in table.attrs["notes"][0]
+
+
+def test_a_copy_of_what_is_given_adds_nothing():
+    a, b, _ = chain().values()
+    assert pcca.transfer_entropy(a, b, given=2 * a).p_value == 1
+
+
+def test_groups_that_are_constant_or_all_rhythm_do_not_stop_a_network():
+    groups = chain()
+    flat = pcca.flow_network({"flat": groups["a"].a_1 * 0, **groups})
+    pd.testing.assert_frame_equal(flat, pcca.flow_network(groups))
+    assert "'flat'" in flat.attrs["notes"][0]
+    weekend = pd.Series(1.0 * (groups["a"].index.dayofweek > 4), groups["a"].index)
+    table = pcca.flow_network({"weekend": weekend, **groups}, conditional=True)
+    assert (table.query("source == 'weekend' or target == 'weekend'").p_value == 1).all()
+    assert "Nothing else is left of 'weekend'" in " ".join(table.attrs["notes"])
+    with pytest.raises(pcca.InputError, match="constant or empty"):
+        pcca.transfer_entropy(weekend * 0, groups["a"])
 
 
 def test_drifting_series_are_handled_or_refused():

@@ -6,6 +6,7 @@ since the autoregression already describes it.
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from scipy.special import gammaincc
@@ -22,6 +23,9 @@ _COLUMNS = 10
 _APART = 2
 # A grid four times finer than Fourier's misses at most 5% of a peak's height.
 _FINER = 4
+# Working days, days, months and hours repeat after these. Testing such a pattern whole finds it
+# while each harmonic is still too weak to be seen.
+_CALENDAR = (5, 7, 12, 24)
 # Times that fill less of their span than this are too irregular to be called steps.
 _LEAST_FILLED = 0.05
 
@@ -46,24 +50,39 @@ def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[flo
         return []
     time = np.rint(time - time[0]).astype(int)
     # The axes of the changes, since those of the levels would seek out whatever looks slow.
-    rest = without(_span([], time), values)
+    rest = without(_span([], time), values - values[0])
     axes, spread = principal(np.diff(rest, axis=0).T, min(most, _COLUMNS))
-    axes = axes[:, spread > RANK_TOLERANCE * np.linalg.norm(values - values.mean(axis=0))]
+    axes = axes[:, spread > RANK_TOLERANCE * np.linalg.norm(values - values[0])]
     if not axes.size:
         return []
     values = unit_columns(rest @ axes)
-    order = int(np.log(n))
+    order, d = int(np.log(n)), values.shape[1]
+    # Columns that lead one another peak together, so each is also predicted from the others, with
+    # no more parameters than the lines may have.
+    shared = min(order, most // d)
 
     def misfit(frequencies: list[float]) -> float:
+        return remembered(*frequencies)
+
+    @cache
+    def remembered(*frequencies: float) -> float:
         left = _innovations(values, _span(frequencies, time), order)
+        past = [np.roll(left, lag + 1, axis=0) for lag in range(shared)]
+        left = without(principal(np.hstack(past))[0], left)
         floor = RANK_TOLERANCE**2 * np.eye(left.shape[1])  # for series without noise
         return np.linalg.slogdet(left.T @ left + floor)[1]
 
-    def chance(gain: float, count: int) -> float:
-        """Bartlett's test of the last of `count` lines, times Davies's (1987) number of looks."""
-        d = values.shape[1]
-        z = max(gain, 0) * (n - 2 * order - 3 * count - (d + 3) / 2) / 2
-        return gammaincc(d, z) * (1 + np.sqrt(np.pi * z) * time.std())
+    def chance(gain: float, count: int, fixed: int = 0) -> float:
+        """Bartlett's test of the last of `count` lines, times Davies's (1987) number of looks;
+        or of the last `fixed` waves, which took no search."""
+        added = fixed or 2
+        z = (
+            max(gain, 0)
+            * (n - 2 * order - shared * (d - 1) - 2 * count - 2 + (added - d - 1) / 2)
+            / 2
+        )
+        looks = len(_CALENDAR) if fixed else 1 + np.sqrt(np.pi * z) * time.std()
+        return gammaincc(d * added / 2, z) * looks
 
     found: list[float] = []
     before, clear = misfit(found), 0
@@ -73,32 +92,39 @@ def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[flo
         peaks = {_peak(_innovations(values, span, p), time[p:], found) for p in (0, 1, order)}
         found = _refined([*found, min(peaks, key=lambda f: misfit([*found, f]))], values, time)
         after = misfit(found)
-        clear = len(found) if chance(before - after, len(found)) < level else clear
+        clear = len(found) if chance(before - after, len(found)) < level / 2 else clear
         before = after
     found = found[:clear]
     while found:
         found = _refined(found, values, time)
         fewer = min((found[:k] + found[k + 1 :] for k in range(len(found))), key=misfit)
-        if chance(misfit(fewer) - misfit(found), len(found)) < level:
+        if chance(misfit(fewer) - misfit(found), len(found)) < level / 2:
             break
         found = fewer
+    for period in (period for period in _CALENDAR if period // 2 <= most):
+        harmonics = np.arange(1, period // 2 + 1) / period
+        # The search has the same line already if it came within half a Fourier frequency.
+        new = [float(f) for f in harmonics if all(abs(f - g) * time[-1] > 0.5 for g in found)]
+        added, gain = 2 * len(new) - (0.5 in new), misfit(found) - misfit(found + new)
+        if added and chance(gain, len(found + new), added) < level / 2:
+            found += new
     return sorted(f for f in found if round(f * time[-1]) > _APART)
 
 
-def _span(frequencies: list[float], time: np.ndarray) -> np.ndarray:
+def _span(frequencies: Sequence[float], time: np.ndarray) -> np.ndarray:
     terms = [np.ones(len(time)), time / time[-1], waves(frequencies, time)]
     return principal(np.column_stack(terms))[0]
 
 
 def _innovations(values: np.ndarray, span: np.ndarray, order: int) -> np.ndarray:
     """What neither the `span` nor its own last `order` rows predict of each column."""
-    span, rest = principal(span[order:])[0], without(span, values)
-    out = np.empty((rest.shape[1], len(span)))
-    for j, column in enumerate(rest.T):
-        rows = without(span, np.lib.stride_tricks.sliding_window_view(column, order + 1).copy())
-        cross = rows.T @ rows
-        out[j] = rows @ np.append(-np.linalg.lstsq(cross[:-1, :-1], cross[:-1, -1])[0], 1)
-    return out.T
+    span, rest = principal(span[order:])[0], np.ascontiguousarray(without(span, values).T)
+    lags = np.lib.stride_tricks.sliding_window_view(rest, len(span), axis=1)  # d, order + 1, n
+    known = np.stack([lags[:, lag] @ span for lag in range(order + 1)], axis=1)
+    cross = np.einsum("din,djn->dij", lags, lags) - known @ known.mT
+    ridge = RANK_TOLERANCE**2 * np.eye(order)  # for series without noise
+    slopes = np.linalg.solve(cross[:, :-1, :-1] + ridge, cross[:, :-1, -1:])[..., 0]
+    return without(span, lags[:, -1].T - np.einsum("din,di->nd", lags[:, :-1], slopes))
 
 
 def _peak(rows: np.ndarray, time: np.ndarray, found: list[float]) -> float:

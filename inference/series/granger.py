@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import digamma, expit, log_ndtr, polygamma
 
 from pcca.inference.evidence import classical
-from pcca.inference.linalg import RANK_TOLERANCE, count_spikes, principal
+from pcca.inference.linalg import RANK_TOLERANCE, basis, count_spikes, principal, without
 
 BITS = 1 / (2 * np.log(2))
 _SOURCE_SHARE = 0.72
@@ -23,10 +23,7 @@ class Target(NamedTuple):
     known: np.ndarray
     present: np.ndarray
     spikes: int
-
-    @property
-    def df(self) -> int:
-        return len(self.known) - self.known.shape[1]
+    df: int
 
     def sizes(self, source_width: int) -> tuple[int, int]:
         """How many directions of the source and of the present the rows can bear."""
@@ -38,18 +35,18 @@ class Target(NamedTuple):
         return source, min(rank, room, max(self.spikes + 2, 5))
 
 
-def condition(present: np.ndarray, known: np.ndarray) -> Target:
-    """`known` includes the column of ones."""
-    basis = principal(known / np.maximum(np.linalg.norm(known, axis=0), 1e-300))[0]
-    vectors, values = principal(present - basis @ (basis.T @ present))
-    real = values > RANK_TOLERANCE * np.linalg.norm(present)
-    shape = (int(real.sum()), max(len(basis) - basis.shape[1], present.shape[1]))
-    return Target(basis, vectors[:, real], count_spikes(values[real], shape))
+def condition(present: np.ndarray, known: np.ndarray, spent: int = 0) -> Target:
+    """`known` includes the column of ones; `spent` degrees of freedom were taken out before."""
+    span = basis(known)
+    vectors, values = principal(without(span, present))
+    real, df = values > RANK_TOLERANCE * np.linalg.norm(present), len(span) - span.shape[1] - spent
+    shape = (int(real.sum()), max(df, present.shape[1]))
+    return Target(span, vectors[:, real], count_spikes(values[real], shape), df)
 
 
 def source_bases(target: Target, sources: np.ndarray, keep: int) -> np.ndarray:
     """For a stack (..., n, s), the residuals' leading directions; zero columns past their rank."""
-    rest = sources - target.known @ (target.known.T @ sources)
+    rest = without(target.known, sources)
     values, vectors = np.linalg.eigh(rest.mT @ rest)
     values, vectors = values[..., None, ::-1][..., :keep], vectors[..., ::-1][..., :keep]
     real = values > RANK_TOLERANCE**2 * np.sum(sources**2, axis=(-2, -1), keepdims=True)

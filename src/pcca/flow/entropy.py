@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from pcca.flow import timeline
 from pcca.flow.measure import Flows, Setup
 from pcca.flow.plan import Request
 from pcca.flow.series import Series
+from pcca.inference.linalg import without
 from pcca.inference.series.autoregression import lagged
 from pcca.options import check_level
 
@@ -81,8 +81,8 @@ def transfer_entropy(
         source_lags: Overrides `lags` for the source.
         target_lags: Overrides `lags` for the target and `given`.
         covariates: Exogenous values whose present is conditioned on, such as the season.
-        trends: "auto" looks for trends and unit roots, "difference" uses each step's change,
-            and "ignore" takes the series as they are.
+        trends: "auto" looks for trends, unit roots, cycles and responses locked to the trial;
+            "difference" does so in each step's change; "ignore" takes the series as they are.
         level: Of the interval.
     """
     own = (lags if value is None else value for value in (source_lags, target_lags))
@@ -92,9 +92,8 @@ def transfer_entropy(
     others = {} if given is None else {"given": given}
     if isinstance(given, Mapping):
         others = {f"given {name}": value for name, value in given.items()}
-    clock = timeline.build({"source": source, "target": target, **others}, covariates)
-    series = [Series(clock, name, trends == "difference", seed) for name in clock.values]
-    notes = [*clock.notes, *request.screen(series)]
+    groups = {"source": source, "target": target, **others}
+    request, series, notes = request.prepare(groups, covariates, needed=2)
 
     setup = request.setup(series[0], series[1], tuple(series[2:]))
     rows = setup.rows(series[0])
@@ -136,8 +135,7 @@ def _channels(
     ]
     records = []
     for side, series, lags, variates in sides:
-        rest = lagged(series.values, lags, rows)
-        rest -= known @ (known.T @ rest)
+        rest = without(known, lagged(series.values, lags, rows))
         values = rest.T @ variates / np.maximum(np.linalg.norm(rest, axis=0), 1e-6)[:, None]
         cells = [(channel, lag) for lag in lags for channel in series.channels]
         for k in range(count):

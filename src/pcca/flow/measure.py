@@ -16,11 +16,19 @@ _REDUCE_TO = 0.33
 _LONG = 300
 
 
+class DeterminedError(InputError):
+    """Nothing is left of a target for a source to predict."""
+
+
 class Setup(NamedTuple):
-    """A target, what else is conditioned on, and how. Without `careful` it is the plug-in."""
+    """A target, what else is conditioned on, and how. Without `careful` it is the plug-in.
+
+    `others` has what is used of the `given` series, side by side.
+    """
 
     target: Series
     given: tuple[Series, ...]
+    others: np.ndarray
     source_lags: int
     target_lags: int
     careful: bool
@@ -41,10 +49,11 @@ class Setup(NamedTuple):
         return np.hstack([terms(timeline, self.trend, self.offsets), timeline.covariates])
 
     def is_feasible(self, source: Series) -> bool:
-        n = len(self.rows(source)) - self.exogenous().shape[1]
+        rows = self.rows(source)
+        n = len(rows) - self.exogenous().shape[1] - self.target.timeline.rhythm.size(rows)
         if self.careful:
             return n >= 3 * (self.source_lags + self.target_lags * (1 + bool(self.given))) + 2
-        past = self.target_lags * sum(series.rank for series in (self.target, *self.given))
+        past = self.target_lags * (self.target.rank + self.others.shape[1])
         return n - past > self.source_lags * source.rank + self.target.rank
 
     def most_lags(self, source: Series, limit: int) -> int:
@@ -71,10 +80,8 @@ class Setup(NamedTuple):
         The present is cut along with its past, so each direction kept has its own history.
         """
         lags, exogenous = range(1, self.target_lags + 1), self.exogenous()[rows]
-        others = np.hstack(
-            [np.empty((len(rows), 0)), *(lagged(s.components, lags, rows) for s in self.given)]
-        )
-        n, width = len(rows) - exogenous.shape[1], self.target.rank
+        others, spent = lagged(self.others, lags, rows), self.target.timeline.rhythm.size(rows)
+        n, width = len(rows) - exogenous.shape[1] - spent, self.target.rank
         reduced = self.careful and others.shape[1] + width * len(lags) > _EXACT_UP_TO * n
         if reduced:
             if others.shape[1] > _REDUCE_TO * n:
@@ -82,9 +89,8 @@ class Setup(NamedTuple):
             room = max(_REDUCE_TO * n - others.shape[1], 0.15 * n)
             width = max(1, int(room / len(lags)))
         own = self.target.components[:, :width]
-        return granger.condition(
-            own[rows], np.hstack([exogenous, others, lagged(own, lags, rows)])
-        ), reduced
+        known = np.hstack([exogenous, others, lagged(own, lags, rows)])
+        return granger.condition(own[rows], known, spent), reduced
 
 
 class Flows(NamedTuple):
@@ -107,8 +113,8 @@ def measure(setup: Setup, sources: list[Series], rows: np.ndarray) -> Flows:
     """The sources must have the same rank and the same usable `rows`."""
     target, reduced = setup.conditioned(rows)
     if target.present.shape[1] == 0:
-        raise InputError(
-            f"{setup.target.name!r} is determined by its own past and the covariates; leave it out"
+        raise DeterminedError(
+            f"{setup.target.name!r} is determined by its own past, the clock and the covariates"
         )
     lags = range(1, setup.source_lags + 1)
     past = lagged(np.stack([source.components for source in sources]), lags, rows)
@@ -130,7 +136,8 @@ def measure(setup: Setup, sources: list[Series], rows: np.ndarray) -> Flows:
     if setup.careful:
         inflation = granger.joint_tails(bases, target.present, rho, ranks)
         for index, source in enumerate(sources):
-            if target.df < _LONG * (keep + target.known.shape[1]) or source.drifts:
+            short = target.df < _LONG * (keep + target.known.shape[1])
+            if ranks[index] and (short or source.drifts):
                 stacks = source.surrogates(setup.trend, setup.offsets)
                 fakes = [compare(lagged(stack, lags, rows))[1:] for stack in stacks]
                 inflation[index] *= max(_inflation(*fake, size, target.df) for fake in fakes)

@@ -9,9 +9,8 @@ import pandas as pd
 from tqdm import tqdm
 
 from pcca.errors import InputError
-from pcca.flow import timeline
 from pcca.flow.entropy import REDUCED, limits
-from pcca.flow.measure import Setup
+from pcca.flow.measure import DeterminedError, Setup
 from pcca.flow.plan import Request
 from pcca.flow.series import Series
 
@@ -46,28 +45,31 @@ def flow_network(
     request.check()
     if not isinstance(groups, Mapping) or len(groups) < 2:
         raise InputError("groups must be a dict of name to series, with two entries or more")
-    clock = timeline.build(groups, covariates)
-    series = [Series(clock, name, trends == "difference", seed) for name in clock.values]
-    notes = [*clock.notes, *request.screen(series)]
+    request, series, notes = request.prepare(groups, covariates, needed=0)
     found: dict[tuple[str, str], list[float]] = {}
 
     total = len(series) * (len(series) - 1)
     with tqdm(desc="Pairs", total=total, delay=3, leave=False, disable=not progress) as bar:
         for target in series:
             for setup, sources in _batches(request, series, target, conditional):
-                flows, _ = request.run(setup, sources, setup.rows(sources[0]))
+                try:
+                    flows, _ = request.run(setup, sources, setup.rows(sources[0]))
+                except DeterminedError as error:
+                    found |= {(s.name, target.name): [0.0, 1.0, 0.0, 0.0] for s in sources}
+                    notes.append(f"Nothing flows in, since {error}.")
+                    continue
                 columns = (flows.bits, flows.p_values[:, 0], *limits(flows, 0.9))
                 found |= {
                     (s.name, target.name): row for s, *row in zip(sources, *columns, strict=True)
                 }
-                notes += [REDUCED] * (flows.reduced and REDUCED not in notes)
+                notes += [REDUCED] * flows.reduced
                 bar.update(len(sources))
 
     pairs = [(a.name, b.name) for a in series for b in series if a is not b]
     names = ["source", "target", "bits", "p_value", "lower", "upper"]
     table = pd.DataFrame([(*pair, *found[pair]) for pair in pairs], columns=names)
     table.insert(4, "q_value", _false_discovery_rates(table.p_value.to_numpy()))
-    table.attrs["notes"] = notes
+    table.attrs["notes"] = list(dict.fromkeys(notes))
     return table
 
 

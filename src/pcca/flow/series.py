@@ -6,7 +6,7 @@ import numpy as np
 
 from pcca.errors import InputError, listed
 from pcca.flow.timeline import Timeline
-from pcca.inference.linalg import principal
+from pcca.inference.linalg import RANK_TOLERANCE, TINY, principal
 from pcca.inference.series import autoregression
 
 _SURROGATES = 40
@@ -14,7 +14,8 @@ _LEAST_STEPS = 8
 
 
 class Series:
-    """`values` are standardised channels, and `components` the same on their principal axes."""
+    """`values` are standardised channels less the rhythm, and `components` the same on their
+    principal axes."""
 
     def __init__(self, timeline: Timeline, name: str, difference: bool, seed: int) -> None:
         raw = timeline.values[name]
@@ -34,9 +35,12 @@ class Series:
                 )
             )
         kept = self.raw[self.complete]
-        self.values = (self.raw - kept.mean(axis=0)) / np.maximum(kept.std(axis=0), 1e-300)
+        self.scale = np.maximum(kept.std(axis=0), TINY)
+        self.values = steady(timeline, (self.raw - kept.mean(axis=0)) / self.scale)
         vectors, spread = principal(self.values[self.complete])
         self.axes = self.values[self.complete].T @ (vectors / spread)
+        if not len(spread):
+            self.axes = np.zeros((len(self.channels), 1))
         self.components = self.values @ self.axes
         self._surrogates: dict[tuple[bool, bool], list[np.ndarray]] = {}
 
@@ -47,7 +51,7 @@ class Series:
     @cached_property
     def signs(self) -> autoregression.Signs:
         return autoregression.signs(
-            self.values, self.timeline.time, terms(self.timeline, False, True)
+            self.values, self.timeline.rhythm.time, terms(self.timeline, False, True)
         )
 
     @property
@@ -68,14 +72,22 @@ class Series:
         if (trend, offsets) not in self._surrogates:
             rng, known = np.random.default_rng(self.seed), terms(self.timeline, trend, offsets)
             self._surrogates[trend, offsets] = [
-                autoregression.surrogates(values, known, _SURROGATES, rng) @ axes
+                self.timeline.rhythm.remove(
+                    autoregression.surrogates(values, known, _SURROGATES, rng) @ axes
+                )
                 for values, axes in [(self.values, self.axes), (self.components, np.eye(self.rank))]
             ]
         return self._surrogates[trend, offsets]
 
 
+def steady(timeline: Timeline, values: np.ndarray) -> np.ndarray:
+    """Columns without the rhythm; zero, not rounding error, if they were nothing else."""
+    rest = timeline.rhythm.remove(values)
+    return rest * (np.nansum(rest**2, axis=0) > RANK_TOLERANCE**2 * np.nansum(values**2, axis=0))
+
+
 def terms(timeline: Timeline, trend: bool, offsets: bool) -> np.ndarray:
     """A level, overall or for each trial, and perhaps a linear trend."""
-    trial = timeline.trial * offsets
+    trial = timeline.rhythm.trial * offsets
     levels = trial[:, None] == np.arange(trial.max() + 1)
-    return np.column_stack([levels, *[timeline.time] * trend]).astype(float)
+    return np.column_stack([levels, *[timeline.rhythm.time] * trend]).astype(float)

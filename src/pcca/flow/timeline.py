@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pcca.errors import InputError, listed
+from pcca.inference.series.rhythm import Rhythm
 from pcca.inputs import covariates as encoder
 from pcca.inputs.join import Joined, join
 
@@ -14,19 +15,19 @@ MAX_TRIALS = 2000
 
 
 class Timeline(NamedTuple):
-    """Arrays with a row for each step. `time` counts steps from the start of each `trial`."""
+    """Arrays with a row for each step. `rhythm` has their times and trials."""
 
     values: dict[str, np.ndarray]
     channels: dict[str, list[str]]
     covariates: np.ndarray
-    time: np.ndarray
-    trial: np.ndarray
+    rhythm: Rhythm
     notes: list[str]
 
 
-def build(series: Mapping[str, Any], covariates: Any) -> Timeline:
+def build(series: Mapping[str, Any], covariates: Any, needed: int) -> Timeline:
     """Each series is a table indexed by time, a list or 3-D array of trials, or a table indexed
-    by (trial, time). Constant and empty channels are set aside."""
+    by (trial, time). Constant and empty channels are set aside, and so are series with no
+    other, unless they are among the first `needed`."""
     stacked = {name: _stacked(value, name) for name, value in series.items()}
     joined = join(stacked, None if covariates is None else _stacked(covariates, "covariates"), None)
     if len(joined.labels) < 2:
@@ -38,7 +39,8 @@ def build(series: Mapping[str, Any], covariates: Any) -> Timeline:
         out[position] = rows
         return out
 
-    values, channels = {}, {}
+    values: dict[str, np.ndarray] = {}
+    channels = {}
     for name, table in joined.tables.items():
         rows = joined.values(name)[order].astype(np.float64)
         if np.isinf(rows).any():
@@ -47,16 +49,20 @@ def build(series: Mapping[str, Any], covariates: Any) -> Timeline:
                 f"channel {channel!r} of {name!r} holds an infinity; correct or empty it"
             )
         varies = np.fmax.reduce(rows) > np.fmin.reduce(rows)
-        if not varies.any():
+        if not varies.any() and len(values) < needed:
             raise InputError(f"every channel of {name!r} is constant or empty; leave it out")
         if not varies.all():
             idle = listed(np.array(table.columns)[~varies])
             notes.append(f"Set aside from {name!r}, as constant or empty: {idle}.")
         # In order of name, so that the order in the input cannot reach the random numbers.
         used = [j for j in np.argsort(table.columns, kind="stable") if varies[j]]
-        values[name], channels[name] = placed(rows[:, used]), [table.columns[j] for j in used]
+        if used:
+            values[name], channels[name] = placed(rows[:, used]), [table.columns[j] for j in used]
+    if len(values) < 2:
+        raise InputError("fewer than two of the groups vary; pass others")
     x = placed(_encoded(joined)[order])
-    return Timeline(values, channels, x, placed(time, 0), placed(trial, 0), notes)
+    rhythm = Rhythm(placed(time, 0).astype(int), placed(trial, 0).astype(int))
+    return Timeline(values, channels, x, rhythm, notes)
 
 
 def _encoded(joined: Joined) -> np.ndarray:
@@ -104,8 +110,11 @@ def _clock(labels: pd.Index) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.nda
     if gap.any():
         notes.append(f"No lag reaches across the gaps in time ({gap.sum():,}).")
     position = np.append(0, np.cumsum(1 + (gap | ~same_trial)))
-    start = times[np.searchsorted(trial, trial)]
-    return order, position, (times - start) / (step or 1), trial, notes
+    # Whole steps, though months differ in length. Trials whose times all overlap share a clock.
+    first, last = np.searchsorted(trial, trial), np.searchsorted(trial, trial, "right") - 1
+    time = np.append(0, np.cumsum(np.rint(steps / (step or 1))))
+    late = np.rint(times[first] / (step or 1)) * (times[first].max() < times[last].min())
+    return order, position, time - time[first] + late, trial, notes
 
 
 def _as_numbers(labels: pd.Index) -> np.ndarray:

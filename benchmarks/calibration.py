@@ -13,7 +13,6 @@ from generators import GENERATORS, hidden, true_loadings
 
 import pcca
 from pcca.fitting import plan
-from pcca.inference.result import examine
 from pcca.inputs import dataset
 from pcca.models.simulate import HIGH, LOW, Case, model_selection
 from pcca.spec import Request
@@ -26,10 +25,10 @@ def quiet_fit(*arguments, **keywords):
     return pcca.fit(*arguments, progress=False, **keywords)
 
 
-def n_shared(views, covariates=None):
+def n_shared(views, covariates=None, **structure):
     """`pcca.fit(...).n_shared`. Tests alone decide that, so no model is fitted."""
-    planned = plan(dataset.read(views, covariates), Request())
-    return examine(planned.sample, planned.spec, None)[2].total
+    source = dataset.read(views, covariates, search=True, **structure)
+    return plan(source, Request()).study.count.total
 
 
 def coefficient_error(estimate, simulation):

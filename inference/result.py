@@ -8,12 +8,11 @@ import numpy as np
 
 from pcca.inference.arrays import threads_for
 from pcca.inference.data.compressed import Compressed
-from pcca.inference.data.sample import Sample
-from pcca.inference.evidence import count, loadings, sandwich
-from pcca.inference.evidence.adjusted import Adjusted, adjust
+from pcca.inference.evidence import count, loadings, refits, sandwich
 from pcca.inference.evidence.count import Count
 from pcca.inference.evidence.reach import Judge, Measured
-from pcca.inference.evidence.tests import PairTest, test_pairs
+from pcca.inference.evidence.study import Study
+from pcca.inference.evidence.tests import PairTest
 from pcca.inference.methods.run import run
 from pcca.inference.posterior import Params, Posterior
 from pcca.inference.spec import Spec
@@ -57,25 +56,15 @@ class Result:
         return self.posterior.distribution.predictive()
 
 
-def examine(
-    sample: Sample, spec: Spec, blocks: np.ndarray | None
-) -> tuple[Adjusted, list[PairTest], Count]:
-    """The tests and their count, which need no model of the link."""
-    with threads_for(sum(y.size for y in sample.ys)):
-        adjusted = adjust(sample)
-        tests, variates = test_pairs(adjusted, spec, sample.simulated, blocks)
-        return adjusted, tests, count.by_tests(tests, variates, len(sample.ys))
-
-
 def analyse(
-    sample: Sample, data: Compressed, spec: Spec, blocks: np.ndarray | None, rows: tuple | None
+    study: Study, data: Compressed, spec: Spec, linear: int, rows: tuple | None
 ) -> tuple[Result, list[str]]:
-    """Test, then fit. Also returns what is wrong with a sampler's run.
+    """Fit the model. Also returns what is wrong with a sampler's run.
 
-    `blocks` numbers the groups within which to permute, for a permutation test. `rows` are for a
-    likelihood of the user's own.
+    The covariates after the first `linear` are added terms. `rows` are for a likelihood of the
+    user's own.
     """
-    adjusted, tests, shared = examine(sample, spec, blocks)
+    sample, shared = study.sample, study.count
     with threads_for(data.cells):
         posterior = run(sample, data, spec, shared.total, rows)
     if spec.count == "ard" and posterior.factors is not None:
@@ -86,14 +75,12 @@ def analyse(
     if spec.method in ("gibbs", "nuts"):
         faults = mixing.faults(posterior.distribution.draws(), shared.by_pair)
         posterior = posterior._replace(converged=not faults)
-    findings = partial(_findings, sample, adjusted, spec, posterior, shared)
-    return Result(posterior, tests, shared, findings), faults
+    findings = partial(_findings, study._replace(count=shared), spec, posterior, linear)
+    return Result(posterior, study.tests, shared, findings), faults
 
 
-def _findings(
-    sample: Sample, adjusted: Adjusted, spec: Spec, posterior: Posterior, shared: Count
-) -> Findings:
-    point, n_views = posterior.point, len(adjusted.views)
+def _findings(study: Study, spec: Spec, posterior: Posterior, linear: int) -> Findings:
+    point, shared, n_views = posterior.point, study.count, len(posterior.point)
     pairs, models = canonical.pairs(n_views), canonical.correlations(point)
     # PPCCA shows the dimension it was given; the others what is supported, and one more.
     k = posterior.n_components if spec.model == "ppcca" else shared.total
@@ -101,8 +88,8 @@ def _findings(
         len(rho) if spec.model == "ppcca" else min(len(rho), n + 1)
         for rho, n in zip(models, shared.by_pair, strict=True)
     ]
-    with threads_for(sum(y.size for y in sample.ys)):
-        judge = Judge(adjusted, spec, posterior, shared)
+    with threads_for(sum(y.size for y in study.sample.ys)):
+        judge = Judge(study, spec, posterior)
         measured: list[Measured | None] = [
             None if spec.custom else judge.best(pair, size, n)
             for pair, size, n in zip(pairs, shown, shared.by_pair, strict=True)
@@ -121,7 +108,7 @@ def _findings(
             correlations.append(limits._replace(value=value))
         joint = measured[0] if n_views == 2 else judge.best(range(n_views), k, k) if k else None
         components, spreads = _components(judge, joint if k else None, k)
-        coefficients: list[Estimate] = [*sandwich.coefficients(sample, point)]
+        coefficients: list[Estimate] = [*sandwich.coefficients(study, point, linear)]
     return Findings(correlations, held_out, coefficients, spreads, components, "resampling")
 
 
@@ -131,7 +118,7 @@ def _components(judge: Judge, measured: Measured | None, k: int) -> tuple[Compon
     if measured and judge.spec.compete:
         found = loadings.components(judge, measured, k)
     else:
-        found = Components.of_model(point, canonical.loadings(point, k))
+        found = Components.of_model(point, refits.model_directions(point, range(len(point)), k)[1])
     signs = canonical.signs(found.loadings)
     weights, values = ([block * signs for block in blocks] for blocks in found[:2])
     errors = loadings.errors(judge, measured, k) if measured else [w * np.nan for w in values]

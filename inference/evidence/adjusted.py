@@ -1,13 +1,37 @@
 """The views with the covariates taken out, by unit: what tests and refits both work on."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from pcca.inference.data.sample import Sample
 from pcca.inference.evidence.filling import Doubt, from_itself
-from pcca.inference.linalg import basis, without
+from pcca.inference.linalg import TINY, basis, count_spikes, principal, unit_columns, without
+
+MOST_FLIPPED = 200  # each flip costs the cube of a view's width
+FEW = 5  # a weak factor can lie among the first few components of noise
+
+
+class Space(NamedTuple):
+    """A view's principal components: all if `complete`. The `leading` stand clear of its noise."""
+
+    vectors: np.ndarray
+    values: np.ndarray
+    leading: int
+    complete: bool
+
+    @classmethod
+    def of(cls, residuals: np.ndarray, df: int) -> "Space":
+        """This looks at one view alone, so it takes nothing from a test's validity."""
+        rows, wide = unit_columns(residuals), residuals.shape[1] > 2 * df
+        vectors, values = principal(rows, MOST_FLIPPED if wide else None)
+        spikes = count_spikes(values, (df, rows.shape[1]), np.einsum("nd,nd->", rows, rows))
+        # Two views' leading components must leave rows to spare.
+        leading = min(max(spikes, FEW), max(1, int(0.45 * df)), MOST_FLIPPED, len(values))
+        return cls(vectors, values, leading, not wide or len(values) < min(df, MOST_FLIPPED))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +59,16 @@ class Rows:
     def are_units(self) -> bool:
         """Whether each row is a unit by itself."""
         return len(self.sizes) == len(self.unit)
+
+    @property
+    def units(self) -> float:
+        """How many units of equal size these are worth."""
+        return self.sizes.sum() ** 2 / np.sum(self.sizes**2)
+
+    @property
+    def are_real(self) -> bool:
+        """Whether each row is one of the data's, and no stand-in for several."""
+        return len(self.unit) == self.n_rows
 
     def subset(self, keep: np.ndarray) -> "Rows":
         if keep.all():
@@ -81,11 +115,62 @@ class Adjusted:
     present: tuple[np.ndarray, ...]
     doubts: tuple[Doubt | None, ...]
     shares: tuple[np.ndarray, ...]
+    _spaces: dict[int, Space] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, rows: Rows, views: Sequence[np.ndarray]) -> "Adjusted":
+        """Residuals that have no gaps."""
+        present, shares = np.ones(len(rows.unit), bool), (np.ones(y.shape[1]) for y in views)
+        return cls(rows, tuple(views), (present,) * len(views), (None,) * len(views), tuple(shares))
 
     def common(self, a: int, b: int) -> tuple[np.ndarray, Rows]:
         """Which rows have both of two views."""
         keep = self.present[a] & self.present[b]
         return keep, self.rows.subset(keep)
+
+    def space(self, m: int) -> Space:
+        if m not in self._spaces:
+            self._spaces[m] = Space.of(self.views[m], self.dfs[m])
+        return self._spaces[m]
+
+    def weights(self, m: int, variates: np.ndarray) -> np.ndarray:
+        """What combines a view's columns into variates in the span of its components."""
+        vectors, values, *_ = self.space(m)
+        solved = self.views[m].T @ (vectors @ (vectors.T @ variates / values[:, None] ** 2))
+        return solved / (np.einsum("nd,nd->d", self.views[m], self.views[m])[:, None] + TINY)
+
+    def pair(self, a: int, b: int) -> "Adjusted":
+        """Two views on the rows that have both, adjusted on those rows."""
+        keep, rows = self.common(a, b)
+        if not keep.all():
+            return self.of(rows, [without(rows.known, self.views[m][keep]) for m in (a, b)])
+        out = self.of(rows, [self.views[a], self.views[b]])
+        out._spaces.update(enumerate([self.space(a), self.space(b)]))
+        return out
+
+    def mapped(
+        self,
+        source: "Adjusted",
+        function: Callable[..., np.ndarray],
+        order: np.ndarray | None = None,
+    ) -> "Adjusted":
+        """With the views of `source` passed through `function(m, rows, known)`, on the rows that
+        have them and in some order, and then adjusted for these covariates."""
+        views, every = [], np.arange(len(self.rows.unit)) if order is None else order
+        for m, (view, present) in enumerate(zip(source.views, self.present, strict=True)):
+            rows = every[present[every]]
+            known = self.rows.known[rows] if present.all() else basis(self.rows.known[rows])
+            views.append(np.zeros(view.shape))
+            views[-1][rows] = without(known, function(m, view[rows], known))
+        return replace(self, views=tuple(views))
+
+    def given(self, columns: np.ndarray) -> "Adjusted":
+        """Adjusted for more covariates."""
+        rows = replace(self.rows, known=basis(np.hstack([self.rows.known, columns])))
+        return replace(self, rows=rows).mapped(self, lambda m, view, known: view)
+
+    def in_units(self, unit: np.ndarray) -> "Adjusted":
+        return replace(self, rows=replace(self.rows, unit=unit))
 
     @cached_property
     def dfs(self) -> list[int]:

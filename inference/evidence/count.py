@@ -1,11 +1,12 @@
 """How many dimensions the views share."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.evidence.tests import LEVEL, PairTest
-from pcca.inference.linalg import principal
+from pcca.inference.evidence.tests import Found
+from pcca.inference.linalg import principal, unit_columns
 from pcca.inference.summaries.canonical import pairs
 
 PAPER_THRESHOLD = 50
@@ -21,33 +22,35 @@ class Count(NamedTuple):
         return Count(tuple(min(count, k) for count in self.by_pair), min(self.total, k))
 
 
-def by_tests(tests: list[PairTest], variates: list[list[np.ndarray]], n_views: int) -> Count:
-    """Each pair's components in order, up to the first that fails at the pairs' share of 5%."""
-    by_pair = tuple(int(np.cumprod(test.p_values <= LEVEL / len(tests)).sum()) for test in tests)
+def by_tests(found: list[Found], views: Sequence[np.ndarray], level: float) -> Count:
+    by_pair = tuple(own.test.count(level) for own in found)
     if np.count_nonzero(by_pair) < 2:
         return Count(by_pair, max(by_pair))
-    supported = [[side[:, :k] for side in own] for own, k in zip(variates, by_pair, strict=True)]
-    return Count(by_pair, int(np.clip(_joint_rank(supported, n_views), max(by_pair), sum(by_pair))))
+    return Count(by_pair, int(np.clip(_joint_rank(found, views), max(by_pair), sum(by_pair))))
 
 
-def _joint_rank(variates: list[list[np.ndarray]], n_views: int) -> int:
+def _joint_rank(found: list[Found], views: Sequence[np.ndarray]) -> int:
     """A dimension that three views share shows up in three pairs, but is one dimension.
 
     Each adds a positive eigenvalue to the supported cross-correlations, at least as large as the
     weakest of those. The pairs' slight misalignment adds some near zero, so cut halfway.
     """
-    sides: list[list[np.ndarray]] = [[] for _ in range(n_views)]
-    for pair, own in zip(pairs(n_views), variates, strict=True):
-        for m, side in zip(pair, own, strict=True):
-            sides[m].append(side)
-    spans = [principal(np.hstack(own))[0] for own in sides]
-    edges, weakest = np.cumsum([0, *(span.shape[1] for span in spans)]), 1.0
+    linked = {pair: own for pair, own in zip(pairs(len(views)), found, strict=True) if len(own[2])}
+    variates = {
+        (m, pair): unit_columns(views[m] @ w)
+        for pair, own in linked.items()
+        for m, w in zip(pair, own.weights, strict=True)
+    }
+    spans = [
+        principal(np.hstack([view[:, :0], *(v for (at, _), v in variates.items() if at == m)]))[0]
+        for m, view in enumerate(views)
+    ]
+    edges = np.cumsum([0, *(span.shape[1] for span in spans)])
     joint = np.zeros((edges[-1], edges[-1]))
-    for (a, b), (first, second) in zip(pairs(n_views), variates, strict=True):
-        rho = np.sum(first * second, axis=0)
-        block = (spans[b].T @ second * rho) @ (first.T @ spans[a])
-        joint[edges[b] : edges[b + 1], edges[a] : edges[a + 1]] = block
-        weakest = rho.min(initial=weakest)
+    for (a, b), own in linked.items():
+        first, second = (spans[m].T @ variates[m, (a, b)] for m in (a, b))
+        joint[edges[b] : edges[b + 1], edges[a] : edges[a + 1]] = second * own[2] @ first.T
+    weakest = min(own.correlations.min() for own in linked.values())
     return int(np.sum(np.linalg.eigvalsh(joint) > weakest / 2))
 
 

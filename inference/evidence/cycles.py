@@ -2,7 +2,8 @@
 
 Each column is an autoregression plus a trend and sinusoids. A line is kept if it makes that model
 likelier than the best of all frequencies would by chance. A broad peak gains nothing from a line,
-since the autoregression already describes it.
+since the autoregression already describes it. But a long autoregression can imitate a weak line,
+so each model has the lags that Schwarz's criterion picks for it, and pays that price for them.
 """
 
 from collections.abc import Sequence
@@ -28,6 +29,8 @@ _FINER = 4
 _CALENDAR = (5, 7, 12, 24)
 # Times that fill less of their span than this are too irregular to be called steps.
 _LEAST_FILLED = 0.05
+# The noise left in columns of length one that have none.
+_FLOOR = RANK_TOLERANCE**2
 
 
 def waves(frequencies: Sequence[float], time: np.ndarray) -> np.ndarray:
@@ -66,21 +69,19 @@ def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[flo
 
     @cache
     def remembered(*frequencies: float) -> float:
-        left = _innovations(values, _span(frequencies, time), order)
+        left, price = _innovations(values, _span(frequencies, time), order)
         past = [np.roll(left, lag + 1, axis=0) for lag in range(shared)]
-        left = without(principal(np.hstack(past))[0], left)
-        floor = RANK_TOLERANCE**2 * np.eye(left.shape[1])  # for series without noise
-        return np.linalg.slogdet(left.T @ left + floor)[1]
+        both = np.hstack([*past, left])
+        root = np.linalg.cholesky(both.T @ both + _FLOOR * np.eye(both.shape[1]))[-d:]
+        rests = (root[:, d * lags :] for lags in range(shared + 1))
+        sizes = [np.linalg.slogdet(rest @ rest.T)[1] for rest in rests]
+        return price + np.min(sizes + np.arange(shared + 1) * d * d * np.log(n) / n)
 
     def chance(gain: float, count: int, fixed: int = 0) -> float:
         """Bartlett's test of the last of `count` lines, times Davies's (1987) number of looks;
         or of the last `fixed` waves, which took no search."""
         added = fixed or 2
-        z = (
-            max(gain, 0)
-            * (n - 2 * order - shared * (d - 1) - 2 * count - 2 + (added - d - 1) / 2)
-            / 2
-        )
+        z = max(gain, 0) * (n - 2 * order - 2 * count - 2 + (added - d - 1) / 2) / 2
         looks = len(_CALENDAR) if fixed else 1 + np.sqrt(np.pi * z) * time.std()
         return gammaincc(d * added / 2, z) * looks
 
@@ -89,7 +90,7 @@ def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[flo
     while len(found) < min(most, clear + _LOOK_AHEAD):
         # A long autoregression can swallow a strong line, and a short one can miss a weak line.
         span = _span(found, time)
-        peaks = {_peak(_innovations(values, span, p), time[p:], found) for p in (0, 1, order)}
+        peaks = {_peak(_innovations(values, span, p)[0], time[p:], found) for p in (0, 1, order)}
         found = _refined([*found, min(peaks, key=lambda f: misfit([*found, f]))], values, time)
         after = misfit(found)
         clear = len(found) if chance(before - after, len(found)) < level / 2 else clear
@@ -116,15 +117,21 @@ def _span(frequencies: Sequence[float], time: np.ndarray) -> np.ndarray:
     return principal(np.column_stack(terms))[0]
 
 
-def _innovations(values: np.ndarray, span: np.ndarray, order: int) -> np.ndarray:
-    """What neither the `span` nor its own last `order` rows predict of each column."""
+def _innovations(values: np.ndarray, span: np.ndarray, order: int) -> tuple[np.ndarray, float]:
+    """What neither the `span` nor up to `order` own rows predict of each column; their price."""
     span, rest = principal(span[order:])[0], np.ascontiguousarray(without(span, values).T)
-    lags = np.lib.stride_tricks.sliding_window_view(rest, len(span), axis=1)  # d, order + 1, n
+    lags = np.lib.stride_tricks.sliding_window_view(rest, len(span), axis=1)[:, ::-1]
     known = np.stack([lags[:, lag] @ span for lag in range(order + 1)], axis=1)
-    cross = np.einsum("din,djn->dij", lags, lags) - known @ known.mT
-    ridge = RANK_TOLERANCE**2 * np.eye(order)  # for series without noise
-    slopes = np.linalg.solve(cross[:, :-1, :-1] + ridge, cross[:, :-1, -1:])[..., 0]
-    return without(span, lags[:, -1].T - np.einsum("din,di->nd", lags[:, :-1], slopes))
+    cross = np.einsum("din,djn->dij", lags, lags) - known @ known.mT + _FLOOR * np.eye(order + 1)
+    # With the past made orthonormal, nearest first, each lag's gain is a square.
+    root = np.linalg.cholesky(cross[:, 1:, 1:])
+    gains = np.linalg.solve(root, cross[:, 1:, :1])
+    left = cross[:, :1, 0] - np.cumsum(np.insert(gains[..., 0] ** 2, 0, 0, axis=1), axis=1)
+    price = np.log(len(span)) / len(span)
+    used = np.argmin(np.log(np.maximum(left, _FLOOR)) + price * np.arange(order + 1), axis=1)
+    slopes = np.linalg.solve(root.mT, gains * (np.arange(order) < used[:, None])[..., None])
+    predicted = np.einsum("din,di->nd", lags[:, 1:], slopes[..., 0])
+    return without(span, lags[:, 0].T - predicted), price * used.sum()
 
 
 def _peak(rows: np.ndarray, time: np.ndarray, found: list[float]) -> float:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pcca.inference.evidence import refits
-from pcca.inference.evidence.adjusted import Adjusted, Rows
-from pcca.inference.evidence.count import Count
+from pcca.inference.evidence.adjusted import Rows
 from pcca.inference.evidence.folds import deal
 from pcca.inference.evidence.refits import Candidate
+from pcca.inference.evidence.study import Study
 from pcca.inference.evidence.tests import LEAST_DF
 from pcca.inference.linalg import TINY, unit_columns, without
 from pcca.inference.posterior import Posterior
@@ -28,10 +28,10 @@ def reach(rows: Rows, first: np.ndarray, second: np.ndarray) -> Reach:
     u, v = (unit_columns(without(rows.known, scores)) for scores in (first, second))
     r = np.sum(u * v, axis=0)
     influence = rows.sums(u * v - r * (u * u + v * v) / 2) / np.maximum(1 - r**2, 1e-12)
-    units = rows.sizes.sum() ** 2 / np.sum(rows.sizes**2)
-    df = max(min(units - 1, rows.df - 1), 1)
-    variance = np.sum(influence**2, axis=0) * max(units / df, 1)
-    return Reach(r, np.sqrt(np.maximum(variance, 1 / (rows.df - 2))), df)
+    df = max(min(rows.units - 1, rows.df - 1), 1)
+    variance = np.sum(influence**2, axis=0) * max(rows.units / df, 1)
+    error = np.sqrt(np.maximum(variance, 1 / (rows.df - 2)))
+    return Reach(r, np.where(u.any(axis=0) & v.any(axis=0), error, np.nan), df)
 
 
 class Measured(NamedTuple):
@@ -50,10 +50,19 @@ class Measured(NamedTuple):
 class Judge:
     """Measures the directions of any subset of the views, from one set of refits."""
 
-    def __init__(self, adjusted: Adjusted, spec: Spec, posterior: Posterior, count: Count) -> None:
-        self.adjusted, self.spec, self.posterior, self.count = adjusted, spec, posterior, count
-        self.supported = dict(zip(canonical.pairs(len(adjusted.views)), count.by_pair, strict=True))
-        self.folds = deal(adjusted.rows, spec.seed)
+    def __init__(self, study: Study, spec: Spec, posterior: Posterior) -> None:
+        self.adjusted, self.count, self.spec, self.posterior = (
+            study.adjusted,
+            study.count,
+            spec,
+            posterior,
+        )
+        pairs, self.folds = (
+            canonical.pairs(len(self.adjusted.views)),
+            deal(self.adjusted.rows, spec.seed),
+        )
+        self.supported = dict(zip(pairs, self.count.by_pair, strict=True))
+        self.sparse = [pair for pair, test in zip(pairs, study.tests, strict=True) if test.sparse]
 
     @cached_property
     def _ridge(self) -> refits.Ridge:
@@ -71,8 +80,8 @@ class Judge:
             out.append(reach(rows, first[keep], second[keep]))
         return out
 
-    def _measured(self, views: Sequence[int], candidate: Candidate) -> Measured:
-        own = candidate if candidate.penalty is None else self._ridge.in_columns(candidate, views)
+    def _measured(self, views: Sequence[int], own: Candidate) -> Measured:
+        own = own.in_columns(views)
         inside, agreement = [], []
         for m, weights in zip(views, own.weights, strict=True):
             scores = (unit_columns(self.adjusted.views[m] @ w) for w in weights)
@@ -80,9 +89,10 @@ class Judge:
             agreement.append(np.array([np.sum(one * inside[-1], axis=0) for one in scores]))
         # Out of fold, each two rows meet twice, once as teacher and once as pupil. That counts
         # the part of a direction that is noise a second time; the jackknife says how large it is.
-        noise = [np.minimum((len(c) - 1) * np.mean(1 - c**2, axis=0), 1) for c in agreement]
-        both = zip(self._reaches(views, own.held_out), combinations(noise, 2), strict=True)
-        outside = [one._replace(error=one.error * np.sqrt(1 + (a + b) / 2)) for one, (a, b) in both]
+        products = (a * b for a, b in combinations(agreement, 2))
+        noise = [np.minimum((len(c) - 1) * np.mean(1 - c, axis=0), 1) for c in products]
+        both = zip(self._reaches(views, own.held_out), noise, strict=True)
+        outside = [one._replace(error=one.error * np.sqrt(1 + share)) for one, share in both]
         return Measured(views, own, outside, self._reaches(views, inside), agreement)
 
     def best(self, views: Sequence[int], k: int, supported: int) -> Measured | None:
@@ -107,6 +117,8 @@ class Judge:
         rivals = self._ridge.candidates(views, penalties, k, supported)
         # Under full noise the model's directions are all but the plain ones.
         rivals += [] if self.spec.noise.correlated else self._model.candidates(views, k)
+        if linked := [pair for pair in self.sparse if set(pair) <= set(views)]:
+            rivals.append(refits.few_columns(self.adjusted, self.folds, views, linked, k))
         merits = [np.nansum(shared(self._reaches(views, one.held_out))[:, 0]) for one in rivals]
         return self._measured(views, rivals[int(np.argmax(merits))])
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pcca.inference.data.compressed import Compressed
-from pcca.inference.evidence import ridge
+from pcca.inference.evidence import ridge, sparse
 from pcca.inference.evidence.adjusted import Adjusted
 from pcca.inference.evidence.folds import Folds, Training
-from pcca.inference.linalg import principal
+from pcca.inference.linalg import principal, unit_columns
 from pcca.inference.methods import cavi
 from pcca.inference.posterior import Params, Posterior, stack
 from pcca.inference.spec import Climbing, Spec, silently
@@ -27,12 +27,18 @@ class Candidate(NamedTuple):
     """Directions for some views. Each view's `weights` are (fit, d, k): those from all rows, then
     each refit's. `held_out` are each row's scores under the refit that left it out.
 
-    `penalty` is None for the model's.
+    `penalty` is None for the model's. A view that has `axes` has its weights on those.
     """
 
     weights: list[np.ndarray]
     held_out: list[np.ndarray]
     penalty: float | None
+    axes: dict[int, np.ndarray]
+
+    def in_columns(self, views: Sequence[int]) -> "Candidate":
+        own = zip(views, self.weights, strict=True)
+        weights = [self.axes[m] @ w if m in self.axes else w for m, w in own]
+        return self._replace(weights=weights, axes={})
 
 
 class Ridge:
@@ -66,23 +72,17 @@ class Ridge:
     def candidates(
         self, views: Sequence[int], penalties: Sequence[float], k: int, supported: int
     ) -> list[Candidate]:
-        """In the coordinates of `axes`."""
         fits = [
             ridge.weights([own[m] for m in views], np.array(penalties), k, supported)
             for own in self.trainings
         ]
         weights = list(map(np.stack, zip(*fits, strict=True)))
+        weights = _in_order(self.folds, views, weights)
         scores = [self.folds.scores(m, w[1:]) for m, w in zip(views, weights, strict=True)]
         return [
-            Candidate([w[:, at] for w in weights], [own[at] for own in scores], penalty)
+            Candidate([w[:, at] for w in weights], [own[at] for own in scores], penalty, self.axes)
             for at, penalty in enumerate(penalties)
         ]
-
-    def in_columns(self, candidate: Candidate, views: Sequence[int]) -> Candidate:
-        own = zip(views, candidate.weights, strict=True)
-        return candidate._replace(
-            weights=[self.axes[m] @ w if m in self.axes else w for m, w in own]
-        )
 
 
 class Model:
@@ -114,7 +114,62 @@ class Model:
             return []
         whole, refitted = (model_directions(one, views, k)[0] for one in (self.point, self.refits))
         weights = [np.concatenate([a[None], b]) for a, b in zip(whole, refitted, strict=True)]
-        return [Candidate(weights, list(map(self.folds.scores, views, refitted)), None)]
+        weights = _in_order(self.folds, views, weights)
+        scores = [self.folds.scores(m, w[1:]) for m, w in zip(views, weights, strict=True)]
+        return [Candidate(weights, scores, None, {})]
+
+
+def _in_order(folds: Folds, views: Sequence[int], weights: list[np.ndarray]) -> list[np.ndarray]:
+    """With each refit's joint components numbered as the whole fit's, judged on its own rows.
+
+    Two views' components stay in order of strength: that is how a new fit would number them.
+    """
+    if len(views) == 2:
+        return weights
+    from scipy.optimize import linear_sum_assignment
+
+    for fold in range(len(folds.held)):
+        ys = folds.training(fold).views
+        # Summed over the views, the variates of a component add up and those of noise do not.
+        whole, refit = (
+            unit_columns(sum(ys[m] @ w[at] for m, w in zip(views, weights, strict=True)))
+            for at in (0, fold + 1)
+        )
+        likeness = np.abs(whole.mT @ refit)
+        for at in np.ndindex(likeness.shape[:-2]):
+            order = linear_sum_assignment(likeness[at], maximize=True)[1]
+            for w in weights:
+                w[fold + 1][at] = w[fold + 1][at][:, order]
+    return weights
+
+
+def few_columns(
+    adjusted: Adjusted, folds: list[np.ndarray], views: Sequence[int], linked: list[tuple], k: int
+) -> Candidate:
+    """Canonical directions among the columns that stand out by themselves in the `linked` pairs,
+    picked anew in each refit."""
+    own, fits = Folds(adjusted, adjusted.views, folds), []
+    for left_out in (None, *range(len(folds))):
+        ys, dfs = own.training(left_out)
+        picked = {m: np.zeros(ys[m].shape[1], bool) for m in views}
+        for a, b in linked:
+            df, pairs = min(dfs[a], dfs[b]), ys[a].shape[1] * ys[b].shape[1]
+            for m, r in zip((a, b), sparse.largest(ys[a], ys[b]), strict=True):
+                # Those beyond what one pair reaches by chance, as far as rows can bear them.
+                clear = int(
+                    np.clip(np.sum(sparse.by_chance(r, df, pairs) < 1), 1, max(df // 10, 1))
+                )
+                picked[m][np.argsort(-r)[:clear]] = True
+        whitened = [ridge.Whitened.of(ys[m][:, picked[m]], dfs[m]) for m in views]
+        fits.append([np.zeros((ys[m].shape[1], k)) for m in views])
+        for m, out, w in zip(
+            views, fits[-1], ridge.weights(whitened, np.zeros(1), k, 0), strict=True
+        ):
+            out[picked[m]] = w[0]
+    weights = list(map(np.stack, zip(*fits, strict=True)))
+    return Candidate(
+        weights, [own.scores(m, w[1:]) for m, w in zip(views, weights, strict=True)], 0.0, {}
+    )
 
 
 def model_directions(params: Params, views: Sequence[int], k: int) -> tuple[list[np.ndarray], ...]:
@@ -123,4 +178,10 @@ def model_directions(params: Params, views: Sequence[int], k: int) -> tuple[list
     size = min(k, own[0].loadings.shape[-1])
     padding = [(0, 0)] * (own[0].loadings.ndim - 1) + [(0, k - size)]
     loadings = [np.pad(block, padding) for block in canonical.loadings(own, size)]
+    if len(own) > 2 and k:
+        grams = [
+            w.mT @ canonical.solve_covariance(v, w) for v, w in zip(own, loadings, strict=True)
+        ]
+        turn = canonical.unmixing(np.stack(grams))
+        loadings = [block @ turn for block in loadings]
     return canonical.weights(own, loadings), loadings

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcca.inference.linalg import principal, unit_columns
+from pcca.inference.summaries.canonical import unmixing
 
 # In units of a view's mean eigenvalue: plain CCA, then half-decades up to nearly PLS.
 PENALTIES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
@@ -57,8 +58,12 @@ def weights(
         joined, sizes = np.hstack([view.vectors for view in views]), [f.shape[1] for f in shrunk]
         owner = np.repeat(np.arange(len(views)), sizes)
         between = joined.T @ joined * (owner[:, None] != owner)
-        top = np.stack([f * _leading(f * between * f.T, k) for f in np.hstack(shrunk)])
-        turns = list(map(unit_columns, np.split(top, np.cumsum(sizes[:-1]), axis=1)))
+        edges, scales = np.cumsum(sizes[:-1]), np.hstack(shrunk)
+        top = np.stack([_leading(f * between * f.T, k) for f in scales])
+        values = np.sum(scales * top * (between @ (scales * top)), axis=1, keepdims=True)
+        top *= np.sqrt(np.maximum(values, 0))
+        top = top @ unmixing(np.stack([part.mT @ part for part in np.split(top, edges, axis=1)]))
+        turns = list(map(unit_columns, np.split(scales * top, edges, axis=1)))
     return [view.axes @ turn * np.sqrt(view.df) for view, turn in zip(views, turns, strict=True)]
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pcca.inference.data.sample import Sample
 from pcca.inference.evidence.adjusted import Rows
 from pcca.inference.evidence.filling import completed
+from pcca.inference.evidence.study import Study
 from pcca.inference.linalg import RANK_TOLERANCE, TINY, alike, basis, without
 from pcca.inference.posterior import Params
 from pcca.inference.summaries.estimates import Spread
@@ -12,21 +12,29 @@ from pcca.inference.summaries.estimates import Spread
 _ALONE = 1e-6  # a unit with less of its variance left in its residuals says nothing of it
 
 
-def coefficients(sample: Sample, point: Params) -> list[Spread]:
-    """The model's estimates, with limits about least squares on the completed rows."""
-    gaps = [np.isnan(y) for y in sample.ys]
-    wholes = completed(sample, point)[0] if any(map(np.any, gaps)) else sample.ys
-    inverse, out = np.linalg.pinv(sample.x)[1:], []
-    for view, y, missing, whole in zip(point, sample.ys, gaps, wholes, strict=True):
-        error, df = np.empty((2, *view.coefficients.shape))
-        gappy = missing.any()
-        for columns in alike(missing.T) if len(inverse) else []:
+def coefficients(study: Study, point: Params, linear: int) -> list[Spread]:
+    """The first `linear` covariates' effects, with limits about least squares on completed rows.
+
+    What added terms explain counts as residual, since an average effect depends on who was drawn.
+    """
+    sample, out = study.sample, []
+    gappy = any(np.isnan(y).any() for y in sample.ys)
+    wholes = map(study.filtered, completed(sample, point)[0] if gappy else sample.ys)
+    x = study.filtered(sample.x[:, : 1 + linear])
+    inverse = np.linalg.pinv(x, rtol=RANK_TOLERANCE)[1:]
+    for view, y, whole in zip(point, map(study.filtered, sample.ys), wholes, strict=True):
+        missing, (error, df) = np.isnan(y), np.empty((2, y.shape[1], linear))
+        for columns in alike(missing.T) if linear else []:
             rows = ~missing[:, columns[0]]
             unit = np.unique(sample.unit[rows], return_inverse=True)[1]
-            own = Rows(basis(sample.x[rows]), unit, sample.weight[rows])
+            own = Rows(basis(x[rows]), unit, sample.weight[rows])
             cells = y[np.ix_(rows, columns)] if gappy else y
-            error[columns], df[columns] = _errors(sample.x[rows], cells, own, sample.simulated)
-        out.append(Spread(view.coefficients, (inverse @ whole).T, error, df))
+            error[columns], df[columns] = _errors(x[rows], cells, own, sample.simulated)
+        # The model takes rows as independent, so it knows less than their changes do.
+        centre = (inverse @ whole).T
+        out.append(
+            Spread(centre if study.timing.phi else view.coefficients[:, :linear], centre, error, df)
+        )
     return out
 
 
@@ -43,7 +51,7 @@ def _errors(x: np.ndarray, y: np.ndarray, rows: Rows, classical: bool) -> tuple[
         variance = rows.sums(residuals**2).T @ (size * ~alone / np.maximum(kept, _ALONE))
     else:
         kept, variance = np.empty(size.shape), np.zeros((y.shape[1], len(inverse)))
-        for unit, own in enumerate(rows.members()):
+        for unit, own in enumerate(rows.members() if rows.n_rows else []):
             lost = np.sum((rows.known[own].T @ influence[own]) ** 2, axis=0)
             kept[unit] = 1 - lost / np.maximum(size[unit], TINY)
             scale = (kept[unit] >= _ALONE) * (not classical) / np.maximum(kept[unit], _ALONE)

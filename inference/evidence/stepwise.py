@@ -9,10 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from pcca.inference.evidence import classical, rearranging
-from pcca.inference.evidence.adjusted import Rows
+from pcca.inference.evidence.adjusted import MOST_FLIPPED, Rows
 from pcca.inference.linalg import TINY
 
-MOST_FLIPPED = 200  # each flip costs the cube of a view's width
 GIVE_UP_AT = 0.5  # later components are then no candidates
 
 
@@ -51,12 +50,22 @@ class Stepwise:
     @cached_property
     def agrees(self) -> bool:
         """Whether flips would say what Rao's F does, at every step that matters."""
-        if not self.rows.are_units and len(self.rows.unit) == self.rows.n_rows:
+        if not self.rows.are_units and self.rows.are_real:
             return False  # a few groups' sums may not show the dependence within them
         if self.rows.are_units and all(map(self._has_heavy_tails, (self.a, self.b))):
             return False  # Rao's F needs one of the views to be Gaussian, even if their means agree
         steps = np.cumprod(self.tests.p_wilks <= GIVE_UP_AT).sum() + 1
         return all(fine for _, (_, fine) in zip(range(steps), self._excess(), strict=False))
+
+    @property
+    def crowds_units(self) -> bool:
+        """Whether rows depend on each other within units that are too few for these columns.
+
+        Both views would then hold much the same directions, which residualising after a flip
+        pulls apart. Their leading components, with five units each, do not.
+        """
+        crowded = not self.rows.are_units and sum(self.ranks) > self.rows.units / 2
+        return crowded and self.rows.are_real and not next(self._excess())[1]
 
     def _rearranged(self, made: rearranging.Rearrangements) -> np.ndarray:
         p_values = np.ones(len(self.tests.wilks))

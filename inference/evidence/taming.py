@@ -1,18 +1,21 @@
 """Pulling in a view's outsized rows. This looks at one view alone, so it cannot make a link."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from pcca.inference.evidence.adjusted import Adjusted
 from pcca.inference.linalg import RANK_TOLERANCE, TINY, without
 
 _STEPS = 4  # each takes what a row has leaked into the others down by about its leverage
 
 
 def scaled(
-    known: np.ndarray, residuals: np.ndarray, weigh: Callable[[np.ndarray], np.ndarray]
+    known: np.ndarray, residuals: np.ndarray, weigh: Callable, judged: np.ndarray | float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows times their weights, which `weigh` gives from their squared sizes over the median.
+    Only the `judged` columns count toward a size.
 
     The covariates' effects are fitted again under those weights. Otherwise they would spread a
     large row over all the others, alike in every view, and no flip would reproduce that.
@@ -21,7 +24,7 @@ def scaled(
     real, weight, left = free > RANK_TOLERANCE, np.ones(len(known)), residuals
     for _ in range(_STEPS):
         squares = left**2
-        sizes = (squares @ (1 / (weight**2 @ squares + TINY)))[real] / free[real]
+        sizes = (squares @ (judged / (weight**2 @ squares + TINY)))[real] / free[real]
         weight[real] = weigh(sizes / (np.median(sizes) + 1e-9 * sizes.mean() + TINY))
         if np.all(weight == 1):
             return residuals, weight
@@ -30,10 +33,42 @@ def scaled(
     return without(known, weight[:, None] * left), weight
 
 
-def evened(known: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+def evened(adjusted: Adjusted) -> Adjusted:
     """Scaled as Student's t with 4 degrees of freedom would (Lange, Little and Taylor, 1989).
 
     The more columns there are to measure a row's size, the more nearly equal all rows become.
     """
-    width = residuals.shape[1]
-    return scaled(known, residuals, lambda sizes: ((4 + width) / (4 + width * sizes)) ** 0.5)[0]
+
+    def even(_: int, view: np.ndarray, known: np.ndarray) -> np.ndarray:
+        width = view.shape[1]
+        return scaled(known, view, lambda sizes: ((4 + width) / (4 + width * sizes)) ** 0.5)[0]
+
+    return adjusted.mapped(adjusted, even)
+
+
+def _gross(sizes: np.ndarray) -> np.ndarray:
+    """Weights that take gross rows down to the median size, and leave the rest alone.
+
+    A gross row is twice as far out as the median one, and beyond where a tail that falls half as
+    fast as the bulk's would put any row, 99 times in 100.
+    """
+    tenth = np.quantile(sizes, 0.9)
+    limit = max(4, tenth + 2 * (tenth - 1) * np.log(10 * len(sizes)) / np.log(5))
+    return np.where(sizes > limit, np.maximum(sizes, 1) ** -0.5, 1)
+
+
+def without_gross_rows(adjusted: Adjusted, ys: Sequence[np.ndarray]) -> tuple[Adjusted, np.ndarray]:
+    """With each view absent from the rows where it is gross, and which rows those are."""
+    present = [own.copy() for own in adjusted.present]
+    for view, y, there in zip(adjusted.views, ys, present, strict=True):
+        rows, own = adjusted.rows.subset(there), view if there.all() else view[there]
+        if np.any(scaled(rows.known, own, _gross)[1] < 1):
+            # The rarer of a column's two values is no error, however rare.
+            judged = np.any((np.fmin.reduce(y) < y) & (y < np.fmax.reduce(y)), axis=0)
+            fine = scaled(rows.known, own, _gross, judged)[1] == 1
+            # More than a tenth of what the covariates leave is no longer a few.
+            there[there.copy()] = fine | (np.sum(~fine) > rows.df / 10)
+    gross = np.flatnonzero(np.any(np.not_equal(present, adjusted.present), axis=0))
+    if len(gross):
+        adjusted = replace(adjusted, present=tuple(present)).mapped(adjusted, lambda m, y, _: y)
+    return adjusted, gross

@@ -11,6 +11,8 @@ import numpy as np
 from pcca.inference.linalg import TINY
 from pcca.inference.posterior import Params, ViewParams
 
+_UNMIXING_STEPS = 20  # each about triples the distance from an even mixture
+
 
 def pairs(n_views: int) -> list[tuple[int, int]]:
     return list(combinations(range(n_views), 2))
@@ -92,3 +94,19 @@ def weights(params: Params, blocks: list[np.ndarray]) -> list[np.ndarray]:
         w / np.sqrt(np.maximum(np.sum(w * block, axis=-2, keepdims=True), TINY))
         for w, block in zip(solved, blocks, strict=True)
     ]
+
+
+def unmixing(grams: np.ndarray) -> np.ndarray:
+    """The rotation of k components that best makes each view's (views, ..., k, k) Gram diagonal.
+
+    With three views or more, components of like strength come out mixed even if different views
+    share them. This is varimax's iteration, on views instead of columns. The strongest come first.
+    """
+    turn = np.broadcast_to(np.eye(grams.shape[-1]), grams.shape[1:])
+    for _ in range(_UNMIXING_STEPS):
+        turned = grams @ turn
+        shares = np.sum(turn * turned, axis=-2, keepdims=True)
+        left, _, right = np.linalg.svd(np.sum(turned * shares, axis=0))
+        turn = left @ right
+    order = np.argsort(-shares.sum(axis=0), axis=-1)
+    return np.take_along_axis(turn, order, axis=-1)

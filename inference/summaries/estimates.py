@@ -59,7 +59,10 @@ class Reach(NamedTuple):
         return cls(np.full(k, np.nan), np.full(k, np.nan), 1.0)
 
     def limits(self, level: float) -> np.ndarray:
-        return np.tanh(Spread(self.value, fisher(self.value), self.error, self.df).limits(level))
+        # Where there is no link, a fold and its refit pull apart, and the value falls below zero.
+        # Directions cannot be expected to do worse than chance, so the upper end ignores that.
+        half, z = stdtrit(self.df, _ends(level)[1]) * self.error, fisher(self.value)
+        return np.tanh(np.stack([z - half, np.maximum(z, 0) + half]))
 
 
 class Bracket(NamedTuple):

@@ -126,7 +126,7 @@ def _quantities(fit: Fit, draws: Draws) -> xr.DataArray:
     layout, shown = fit._layout, [max(n, 1) for n in fit.n_shared_by_pair.values()]
     variables, coords = identified(layout, draws.params, shown)
     labels = [f"correlation {pair}" for pair in coords["pair"]]
-    terms = layout.covariates.features
+    terms = layout.effects.features
     labels += [f"{v.name}: {f} on {x}" for v in layout.views for f in v.features for x in terms]
     kept = [v for name, (_, v) in variables.items() if not name.startswith("residual_sd_")]
     values = np.concatenate([v.reshape(*v.shape[:2], -1) for v in kept], axis=-1)

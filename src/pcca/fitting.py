@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pcca import design
 from pcca.errors import ConvergenceWarning, InputError
 from pcca.fitted import Fit
 from pcca.inference.data.compressed import Compressed
-from pcca.inference.data.sample import Sample
+from pcca.inference.evidence.study import Study, examine
 from pcca.inference.result import Result, analyse
 from pcca.inference.spec import Spec, Unsuitable
 from pcca.inputs import dataset, streaming
@@ -36,6 +37,8 @@ def fit(
     missing: str = "model",
     test: str = "auto",
     blocks: Any = None,
+    groups: Any = None,
+    time: Any = "auto",
     level: float = 0.9,
     options: Options | None = None,
     progress: bool = True,
@@ -57,6 +60,10 @@ def fit(
         missing: "model" the missing cells of the views, or "drop" their rows.
         test: "auto", "wilks", "pillai" or "permutation".
         blocks: A covariate's name, or a column, within whose groups rows are permuted.
+        groups: A label for each row, or the name of a column of the covariate table, which is
+            then no covariate. Rows with one label, such as a family's, form one unit.
+        time: Likewise, what orders the rows. "auto" looks for dependence in the order given,
+            and None asserts that there is none.
         level: The share of the time that intervals should hold the truth.
         options: Finer control, as a `pcca.Options`.
         progress: Show a bar on standard error during long work.
@@ -65,19 +72,21 @@ def fit(
         InputError: The input cannot be used; the message says why and what to do.
     """
     check_level(level)
-    if blocks is not None and test in ("wilks", "pillai"):
-        raise InputError(f"test={test!r} cannot respect blocks; use test='permutation'")
+    auto = isinstance(time, str) and time == "auto"
+    given = {"blocks": blocks, "groups": groups, "time": None if auto else time}
+    given = {what: value for what, value in given.items() if value is not None}
+    if test in ("wilks", "pillai") and (broken := [what for what in given if what != "time"]):
+        raise InputError(f"test={test!r} cannot respect {broken[0]}; use test='auto'")
     test = "permutation" if blocks is not None and test == "auto" else test
-    request = Request(model, method, n_components, prior, options, missing, test, seed, progress)
+    request = Request(
+        model, method, n_components, prior, options, missing, test, seed, progress, auto
+    )
     if not (isinstance(views, Digest) or streaming.is_lazy(views)):
-        reading = {"formula": formula, "id_column": id_column, "drop_incomplete": missing == "drop"}
-        return carry_out(
-            plan(dataset.read(views, covariates, blocks=blocks, **reading), request), level
-        )
-    if formula or id_column or blocks is not None:
-        raise InputError(
-            "formula, id_column and blocks need tables in memory; compute terms as columns"
-        )
+        given |= {"formula": formula, "id_column": id_column, "drop_incomplete": missing == "drop"}
+        source = dataset.read(views, covariates, search=request.is_careful, **given)
+        return carry_out(plan(source, request), level)
+    if formula or id_column or given:
+        raise InputError("formula, id_column, groups, time and blocks need tables in memory")
     if not isinstance(views, Digest):
         views = streaming.digest(views, covariates, missing=missing, progress=progress)
     elif covariates is not None or missing == "drop":
@@ -94,7 +103,7 @@ class Plan(NamedTuple):
     request: Request
     source: Source
     layout: Layout
-    sample: Sample
+    study: Study
     data: Compressed
     spec: Spec
     notes: list[str]
@@ -102,16 +111,22 @@ class Plan(NamedTuple):
 
 
 def plan(source: Source, request: Request) -> Plan:
-    """Standardise the data, and resolve the model and the method."""
+    """Standardise the data, resolve the model and the method, and run the tests."""
+    known, source = (
+        design.design(source, request),
+        source.with_terms() if request.is_careful else source,
+    )
     layout, sample, data, notes = standardise(source, request.scaling, not callable(request.model))
     spec, chosen = resolve(request, data, layout)
-    if spec.test == "permutation" and source.rows is None:
-        raise InputError(
-            "permutation tests need rows that this fit does not hold; use test='auto' without "
-            "blocks, or fit a subset in memory"
-        )
     own_rows = _own_rows(spec, source, layout, data) if spec.custom else None
-    return Plan(request, source, layout, sample, data, spec, chosen + notes, own_rows)
+    try:
+        study = examine(sample, spec, known)
+    except Unsuitable as error:
+        raise InputError(str(error)) from None
+    if study.is_dependent and (request.method, spec.method) == ("auto", "gibbs"):
+        spec = spec._replace(method="cavi")  # the posterior takes rows as independent
+    notes = [*chosen, *notes, *design.notes(study, source, layout)]
+    return Plan(request, source, layout, study, data, spec, notes, own_rows)
 
 
 def _own_rows(spec: Spec, source: Source, layout: Layout, data: Compressed) -> tuple | None:
@@ -130,14 +145,8 @@ def _own_rows(spec: Spec, source: Source, layout: Layout, data: Compressed) -> t
 
 
 def carry_out(planned: Plan, level: float) -> Fit:
-    request, source, layout, sample, data, spec, notes, own_rows = planned
-    blocks = None
-    if source.rows and spec.test == "permutation":
-        blocks = np.zeros(len(sample.x), int) if source.blocks is None else source.blocks
-    try:
-        result, faults = analyse(sample, data, spec, blocks, own_rows)
-    except Unsuitable as error:
-        raise InputError(str(error)) from None
+    request, source, layout, study, data, spec, notes, own_rows = planned
+    result, faults = analyse(study, data, spec, len(layout.effects.used), own_rows)
     posterior, notes = result.posterior, list(notes)
     k, most = posterior.n_components, spec.most_components(data.widths, data.residual_df)
     if spec.model != "ppcca" and k < most and _is_limiting(result, spec):
@@ -154,7 +163,12 @@ def carry_out(planned: Plan, level: float) -> Fit:
     result.posterior = posterior._replace(
         objective=posterior.objective - counted * layout.log_scale
     )
-    used = settings(request, spec, data, k) | {"own_likelihood": own_rows is not None}
+    used = settings(request, spec, data, k) | {
+        "own_likelihood": own_rows is not None,
+        "units": len(study.adjusted.rows.sizes),
+        "added_terms": layout.added.labels if layout.added else [],
+        "serially_dependent": [layout.names[m] for m in study.timing.dependent],
+    }
     return Fit(layout, result, source.rows, used, tuple(notes), level)
 
 

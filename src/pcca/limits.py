@@ -40,6 +40,11 @@ def chunk_rows(width: int) -> int:
     return max(2048, 200_000 // width)
 
 
-def keeps_rows(n_rows: int, width: int) -> bool:
+def keeps_rows(n_rows: int, width: int, needed: bool) -> bool:
     """A fit keeps a copy of every row if that is cheap, or if packing them would save nothing."""
-    return n_rows * width <= MAX_COPIED_CELLS or n_rows <= 10 * width
+    if needed and n_rows * width > MAX_LOOSE_CELLS:
+        raise InputError(
+            f"groups, time and blocks need every row in memory, up to {MAX_LOOSE_CELLS:,} cells, "
+            "and there are more; fit a subset, or average within groups or periods"
+        )
+    return needed or n_rows * width <= MAX_COPIED_CELLS or n_rows <= 10 * width

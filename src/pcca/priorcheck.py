@@ -10,13 +10,13 @@ from numpyro.infer import Predictive
 
 from pcca import limits
 from pcca.errors import InputError
-from pcca.fitting import plan
 from pcca.inference.methods import cavi, declared, sites
 from pcca.inputs import dataset
+from pcca.inputs.standardise import standardise
 from pcca.models.priors import Prior
 from pcca.results import export
 from pcca.results.declarative import check_sites
-from pcca.spec import Request
+from pcca.spec import Request, resolve
 
 
 def prior_predictive(
@@ -36,8 +36,9 @@ def prior_predictive(
     and `observed_data`; the other arguments are those of `pcca.fit`.
     """
     request = Request(model, n_components=n_components, prior=prior, seed=seed)
-    planned = plan(dataset.read(views, covariates, formula=formula, drop_incomplete=True), request)
-    rows, layout, data, spec = planned.source.rows, planned.layout, planned.data, planned.spec
+    source = dataset.read(views, covariates, formula=formula, drop_incomplete=True)
+    layout, _, data, _ = standardise(source, request.scaling, not callable(model))
+    rows, (spec, _) = source.rows, resolve(request, data, layout)
     if rows is None or not 0 < draws * rows.values.size <= limits.MAX_EXPORTED_VALUES:
         raise InputError(
             f"draws times cells must lie between 1 and {limits.MAX_EXPORTED_VALUES:,}; "

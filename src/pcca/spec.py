@@ -12,13 +12,13 @@ from tqdm import tqdm
 
 from pcca import limits
 from pcca.errors import InputError, listed
-from pcca.inference.data.compressed import Compressed
+from pcca.inference.data.compressed import Compressed, Regression
 from pcca.inference.linalg import independent_columns, principal, unit_columns
 from pcca.inference.parts import NOISES, model_for
 from pcca.inference.spec import Advance, Climbing, Sampling, Scheme, Spec, silently
 from pcca.inputs.layout import Layout
 from pcca.inputs.standardise import Scaling
-from pcca.models.priors import Prior
+from pcca.models.priors import Hyper, Prior
 from pcca.options import Options
 
 METHODS = ("auto", "exact", "em", "cavi", "svi", "nuts", "gibbs")
@@ -41,6 +41,7 @@ class Request:
     test: str = "auto"
     seed: int = 0
     progress: bool = True
+    order_may_matter: bool = True
 
     def __post_init__(self) -> None:
         model, method, k = self.model, self.method, self.n_components
@@ -73,6 +74,11 @@ class Request:
     def is_classical(self) -> bool:
         """Whether the model is PPCCA."""
         return self.model == "ppcca" or self.method in ("exact", "em")
+
+    @property
+    def is_careful(self) -> bool:
+        """Whether to look for what would fake a link. PPCCA and the paper's settings do not."""
+        return not self.is_classical and (self.options or Options()).count == "evidence"
 
     @property
     def scaling(self) -> Scaling:
@@ -112,7 +118,7 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
     spec = Spec(
         model,
         NOISES.get(model, NOISES["gspcca-diag"]),
-        hyper,
+        tuple(map(_wide_enough, hyper, data.regressions())),
         method,
         compete=request.method == "auto" and method == "cavi",
         climbing=_climbing(options, model, method, len(data.ys)),
@@ -125,6 +131,12 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
         track=progress_bar if request.progress else silently,
     )
     return spec._replace(n_components=_components(request.n_components, spec, data)), notes
+
+
+def _wide_enough(hyper: Hyper, fit: Regression) -> Hyper:
+    """The wide prior on effects stays a hundred times the largest, or a factor would take that."""
+    needed = 10 ** np.ceil(np.log10(100 * np.abs(fit.coefficients).max(initial=1)))
+    return hyper._replace(effect_sd=hyper.effect_sd and max(hyper.effect_sd, float(needed)))
 
 
 def _model(request: Request, data: Compressed) -> tuple[str, str]:

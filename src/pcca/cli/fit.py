@@ -16,6 +16,7 @@ def run(args: Namespace) -> None:
     check_free(args, [f"{name}.csv" for name in _TABLES] + _OTHERS)
     arguments, notes = fit_arguments(args)
     arguments |= {"method": args.method, "test": args.test, "level": args.level}
+    arguments |= {"time": None} if args.independent else {}
     arguments.update(PAPER if args.paper else {"options": Options()})
     arguments["options"] = replace(arguments["options"], draws=args.draws)
     result = fit(**arguments)

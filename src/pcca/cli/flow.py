@@ -4,6 +4,7 @@ from argparse import Namespace
 
 import pandas as pd
 
+from pcca.cli.dates import times
 from pcca.cli.inputs import Files, file_format, with_categories
 from pcca.cli.outputs import check_free, staged, write_csv
 from pcca.errors import InputError, listed
@@ -25,7 +26,7 @@ def run(args: Namespace) -> None:
         names([*filter(None, [args.trial]), args.time]),
         names(args.covariates + args.categorical),
     )
-    table = table.assign(**{keys[-1]: _times(table[keys[-1]], args.date_format)}).set_index(keys)
+    table = table.assign(**{keys[-1]: times(table[keys[-1]], args.date_format)}).set_index(keys)
     channels = [name for name in table.columns if name not in known]
     groups = {name: [c for c in names(patterns) if c in channels] for name, patterns in args.group}
     for channel in [] if args.group else channels:
@@ -55,43 +56,6 @@ def run(args: Namespace) -> None:
             plot_flow(network, fdr=args.fdr).savefig(folder / "matrix.png", dpi=150)
             if places is not None:
                 plot_flow(network, places, fdr=args.fdr).savefig(folder / "map.png", dpi=150)
-
-
-def _times(column: pd.Series, date_format: str | None) -> pd.Series:
-    """Numbers as they are. Dates that could be read two ways are refused."""
-    if column.dtype.kind in "iufM" and not date_format:
-        return column
-    if column.isna().any():
-        raise InputError(f"some rows have no {column.name!r}; give them a time or remove them")
-    text = column.map("{:.0f}".format) if column.dtype.kind == "f" else column.astype(str)
-    guesses = [date_format] if date_format else ["ISO8601", *_likely_formats(text.iloc[0])]
-    readings = [pd.to_datetime(text, format=guess, errors="coerce", utc=True) for guess in guesses]
-    unread = text[max(readings, key=pd.Series.count).isna()]
-    readings = [reading for reading in readings if reading.notna().all()]
-    iso = text.str.match(r"\d{4}\D").all()
-    if not readings or not (iso or all(reading.equals(readings[0]) for reading in readings)):
-        fault = (
-            "could have the day or the month first"
-            if readings
-            else "do not follow one known format"
-        )
-        shown = (text if readings else unread)[:2]
-        raise InputError(
-            f"the times in {column.name!r}, such as {listed(shown)}, {fault}; "
-            "pass --date-format, such as %d/%m/%Y"
-        )
-    return readings[0]
-
-
-def _likely_formats(example: str) -> list[str]:
-    import warnings
-
-    from pandas.tseries.api import guess_datetime_format
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # that the example contradicts `dayfirst`
-        guesses = [guess_datetime_format(example, dayfirst=first) for first in (False, True)]
-    return [guess for guess in guesses if guess]
 
 
 def _places(args: Namespace, groups: list[str]) -> pd.DataFrame | None:

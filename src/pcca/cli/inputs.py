@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from pcca import examples
+from pcca.cli.dates import times
 from pcca.errors import InputError, listed
 from pcca.inputs import formulas
 from pcca.inputs.digests import Digest
@@ -49,10 +50,27 @@ class Files:
             found |= dict.fromkeys(hits)
         return list(found)
 
+    def is_id(self, name: str) -> bool:
+        return name.casefold() == (self.id_column or "").casefold()
+
+    def column(self, name: str) -> pd.Series:
+        """One column, which may be the id."""
+        if self.is_id(name):
+            labels = self.take(self.columns).index
+            return _numeric_if_possible(pd.Series(labels, labels, name=name))
+        if len(found := self.match([name])) > 1:
+            raise InputError(f"{name!r} matches {listed(c for _, c in found)}; name one column")
+        return self.take(found).iloc[:, 0]
+
     def take(self, columns: list[Column]) -> pd.DataFrame:
         files = dict.fromkeys(file for file, _ in columns)
         parts = {f: self.tables[f][[name for file, name in columns if file == f]] for f in files}
         return join_frames(parts)
+
+
+def _numeric_if_possible(column: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(column, errors="coerce")
+    return numbers if numbers.notna().all() else column
 
 
 def _matching(pattern: str, columns: list[Column]) -> list[Column]:
@@ -106,18 +124,19 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str]]:
         args.covariates = args.covariates or ([] if args.formula else examples.COVARIATES)
     if not args.files:
         raise InputError("name one or more files, or try --example")
-    blocks = getattr(args, "blocks", None)
+    marks = _marks(args)
     shared = {key: getattr(args, key) for key in ("model", "n_components", "seed")} | {
         "progress": not args.quiet
     }
-    can_stream = len(args.files) == 1 and not (args.formula or blocks) and args.command == "fit"
+    can_stream = len(args.files) == 1 and not (args.formula or marks) and args.command == "fit"
     if getattr(args, "stream", False) and not can_stream:
-        raise InputError("--stream reads one file, without --formula or --blocks")
+        raise InputError("--stream reads one file, without --formula, --groups, --time or --blocks")
     if can_stream and (
         args.stream or (args.files[0].is_file() and args.files[0].stat().st_size > _LARGE_FILE)
     ):
         return shared | {"views": _streamed(args)}, []
-    files = read_files(args.files, file_format(args, blocks, *args.categorical), args.id)
+    labels = [name for what, name in marks.items() if what != "time"]
+    files = read_files(args.files, file_format(args, *labels, *args.categorical), args.id)
     views, covariates, notes = assign(files, args)
     frame = files.take(covariates) if covariates else None
     arguments = {
@@ -128,7 +147,17 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str]]:
         "missing": args.missing,
         **shared,
     }
-    return arguments | ({"blocks": files.take(files.match([blocks]))} if blocks else {}), notes
+    for what, name in marks.items():
+        arguments[what] = column = files.column(name)
+        if what == "time":
+            arguments[what] = times(column, args.date_format)
+    return arguments, notes
+
+
+def _marks(args: Namespace) -> dict[str, str]:
+    """The columns that --groups, --time and --blocks name."""
+    names = {what: getattr(args, what, None) for what in ("groups", "time", "blocks")}
+    return {what: name for what, name in names.items() if name}
 
 
 def _streamed(args: Namespace) -> Digest:
@@ -165,7 +194,7 @@ def assign(
         raise InputError(
             f"the formula leaves out the covariates {listed(unused)}; add or drop them"
         )
-    taken = {*covariates, *files.match(list(filter(None, [getattr(args, "blocks", None)])))}
+    taken = {*covariates, *files.match([n for n in _marks(args).values() if not files.is_id(n)])}
     views, notes = {}, []
     for name, patterns in args.view:
         if name in views:

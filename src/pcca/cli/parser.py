@@ -33,6 +33,7 @@ def _common(parser: argparse.ArgumentParser) -> None:
     add("--quiet", action="store_true", help="show no progress bars")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if ambiguous")
     add("--encoding", default="utf-8", choices=["utf-8", "utf-16", "latin-1"], help="of text files")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where dates are ambiguous")
     add("--sheet", help="the sheet to read, in a workbook with several")
 
 
@@ -79,6 +80,10 @@ def build_parser() -> argparse.ArgumentParser:
     add = fit.add_argument
     add("--method", default="auto", choices=_METHODS)
     add("--test", default="auto", choices=["auto", "wilks", "pillai", "permutation"])
+    add("--groups", metavar="COL", help="rows with one label, such as a family's, form one unit")
+    order = fit.add_mutually_exclusive_group().add_argument
+    order("--time", metavar="COL", help="orders the rows (default: look at the order given)")
+    order("--independent", action="store_true", help="take the rows' order to mean nothing")
     add("--blocks", metavar="COL", help="permute rows only within this column's groups")
     add("--level", type=float, default=0.9, help="of the intervals (default: 0.9)")
     add("--stream", action="store_true", help="read one file in pieces (default: if it is large)")
@@ -99,7 +104,6 @@ def build_parser() -> argparse.ArgumentParser:
     add = flow.add_argument
     add("file", type=Path, metavar="FILE", help="a table with a row for each time step")
     add("--time", required=True, metavar="COL", help="numbers or dates")
-    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where dates are ambiguous")
     add("--trial", metavar="COL", help="no lag reaches from one trial into the next")
     _groups(flow, "--group", "a group's channels (default: each column by itself)")
     add("--prefix", metavar="MARK", help="group the columns by their names up to this mark")

@@ -50,6 +50,12 @@ class Encoding:
         out[~complete] = np.nan
         return out
 
+    def positions(self) -> dict[str, range]:
+        """Each covariate's columns among the encoded ones, where there is no formula."""
+        widths = [len(self.levels[name]) - 1 if name in self.levels else 1 for name in self.columns]
+        edges = np.cumsum([0, *widths]).tolist()
+        return {name: range(*edges[j : j + 2]) for j, name in enumerate(self.columns) if widths[j]}
+
     def decode(self, encoded: np.ndarray) -> pd.DataFrame:
         """Indicator columns as categories again. A formula's terms stay as they are."""
         frame = pd.DataFrame(encoded, columns=self.names)

@@ -1,6 +1,7 @@
 """The one way in for tables: whole ones, and the chunks of a stream."""
 
 from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,12 @@ import pandas as pd
 
 from pcca import limits
 from pcca.errors import InputError
+from pcca.inference.arrays import threads_for
 from pcca.inference.data.digest import Digest, digest
+from pcca.inference.data.terms import Added
+from pcca.inference.evidence import confounding
 from pcca.inputs import covariates as encoder
+from pcca.inputs import structure
 from pcca.inputs.covariates import Encoding
 from pcca.inputs.join import Joined, join
 
@@ -35,7 +40,8 @@ class Source(NamedTuple):
     """Rows [X Y_1 ... Y_M] as a digest, with what their columns are.
 
     `rows` is None unless all are kept. `dropped` counts those left out for each fault, and
-    `blocks` numbers the groups within which rows may be permuted.
+    `structure` holds the rows' groups, time or blocks. Once `searched` for terms that would
+    confound, the digest has any that were `added` after X.
     """
 
     digest: Digest
@@ -46,7 +52,28 @@ class Source(NamedTuple):
     dropped: dict[str, int]
     id_column: str | None = None
     notes: tuple[str, ...] = ()
-    blocks: np.ndarray | None = None
+    structure: Mapping[str, np.ndarray] = MappingProxyType({})
+    added: Added | None = None
+    searched: bool = False
+
+    def with_terms(self) -> "Source":
+        """After a search, if it still needs one and has the rows for it."""
+        if self.searched or self.rows is None:
+            return self
+        values, p = self.rows.values, len(self.encoding.names)
+        some = confounding.some_rows(len(values))
+        added = self.search(values[:, :p], some, values[some, p:])
+        whole = Digest(added.inserted(values)) if added else self.digest
+        return self._replace(digest=whole, added=added, searched=True)
+
+    def search(self, x: np.ndarray, some: np.ndarray, cells: np.ndarray) -> Added | None:
+        """`cells` are the views' in `some` rows. Values too large to square are refused later."""
+        if not np.fmax.reduce(np.abs(cells), axis=None, initial=0) < 1e150 or len(self.columns) < 2:
+            return None
+        ys = np.split(cells, np.cumsum(list(map(len, self.columns.values())))[:-1], axis=1)
+        groups = self.structure["groups"][some] if "groups" in self.structure else None
+        with threads_for(cells.size):
+            return confounding.choose(x, self.encoding.positions(), ys, some, groups)
 
 
 def read(
@@ -56,20 +83,33 @@ def read(
     formula: str | None = None,
     id_column: str | None = None,
     drop_incomplete: bool = False,
-    blocks: Any = None,
+    search: bool = False,
+    **given: Any,
 ) -> Source:
-    """Join, encode and digest whole tables."""
+    """Join, encode and digest whole tables. `given` are any of groups, time and blocks.
+
+    Rows too many to keep are read once, so any `search` for terms to add must be made here.
+    """
     joined = join(views, covariates, id_column)
-    source, used = gather(joined, formula, drop_incomplete, whole=True)
-    groups = None if blocks is None else _block_numbers(blocks, joined, id_column, used)
-    return source._replace(id_column=id_column, blocks=groups)
+    marks = structure.columns(given, joined, id_column)
+    # The names of groups and time say where to find them, and do not make them covariates.
+    aside = [name for what, name in given.items() if isinstance(name, str) and what != "blocks"]
+    if formula is None:
+        joined = joined._replace(covariates=joined.covariates.drop(columns=aside, errors="ignore"))
+    source = gather(joined, formula, drop_incomplete, True, marks, search)
+    return source._replace(id_column=id_column)
 
 
 def gather(
-    joined: Joined, formula: str | None, drop_incomplete: bool, whole: bool
-) -> tuple[Source, np.ndarray]:
-    """The usable rows, and their positions in `joined`. Unless `whole` they are one chunk of
-    many, which cannot know a category's reference, so every level gets a column."""
+    joined: Joined,
+    formula: str | None,
+    drop_incomplete: bool,
+    whole: bool,
+    marks: Mapping[str, pd.Series] = MappingProxyType({}),
+    search: bool = False,
+) -> Source:
+    """The usable rows. Unless `whole` they are one chunk of many, which cannot know a category's
+    reference, so every level gets a column."""
     frame = joined.covariates[encoder.wanted(joined.covariates, formula)]
     keep, dropped = usable_rows(joined, frame, drop_incomplete, whole)
     if whole and not keep.any():
@@ -87,19 +127,29 @@ def gather(
 
     columns = {name: table.columns for name, table in joined.tables.items()}
     cells = [(view, column) for view, own in columns.items() for column in own]
-    used, width, rows = np.flatnonzero(keep), x.shape[1] + len(cells), None
+    used, width = np.flatnonzero(keep), x.shape[1] + len(cells)
     limits.check_table(len(used), width)
-    with np.errstate(over="ignore", invalid="ignore"):
-        if len(used) == 0:
-            packed = Digest(np.zeros((0, width)))
-        elif whole and limits.keeps_rows(len(used), width):
-            used = used[_sorter(joined.labels[used])]
-            (values,) = checked(joined.chunks(x, used, len(used)), cells)
-            packed, rows = Digest(values), Rows(values, joined.labels[used], np.argsort(used))
-        else:
-            packed = digest(checked(joined.chunks(x, used, limits.chunk_rows(width)), cells))
     named = {name: table.named for name, table in joined.tables.items()}
-    return Source(packed, rows, columns, named, encoding, dropped, notes=notes), used
+    source = Source(
+        Digest(np.zeros((0, width))), None, columns, named, encoding, dropped, None, notes
+    )
+    source = source._replace(searched=formula is not None)
+    if whole and limits.keeps_rows(len(used), width, bool(marks)):
+        used = used[_sorter(joined.labels[used])]
+        (values,), labels = checked(joined.chunks(x, used, len(used)), cells), joined.labels[used]
+        known = {
+            what: structure.numbers(what, own.iloc[used], labels) for what, own in marks.items()
+        }
+        rows = Rows(values, labels, np.argsort(used))
+        return source._replace(digest=Digest(values), rows=rows, structure=known)
+    if search and not source.searched:
+        some = confounding.some_rows(len(used))
+        (values,) = checked(joined.chunks(x, used[some], len(some)), cells)
+        added = source.search(x[used], some, values[:, x.shape[1] :])
+        source, x = source._replace(added=added, searched=True), added.inserted(x) if added else x
+    with np.errstate(over="ignore", invalid="ignore"):
+        chunks = checked(joined.chunks(x, used, limits.chunk_rows(width)), cells)
+        return source._replace(digest=digest(chunks)) if len(used) else source
 
 
 def usable_rows(
@@ -151,25 +201,3 @@ def checked(chunks: Iterator[np.ndarray], cells: list[tuple[str, str]]) -> Itera
                 "perhaps); correct or empty those cells"
             )
         yield chunk
-
-
-def _block_numbers(
-    blocks: Any, joined: Joined, id_column: str | None, rows: np.ndarray
-) -> np.ndarray:
-    """`blocks` names a covariate column, or is a column of its own."""
-    if isinstance(blocks, str):
-        if blocks not in joined.covariates:
-            raise InputError(
-                f"blocks={blocks!r} is not among the covariates; pass the column itself"
-            )
-        column = joined.covariates[blocks]
-    else:
-        rows_only = pd.DataFrame({"row": 0}, index=joined.labels)
-        try:
-            column = join({"rows": rows_only}, blocks, id_column).covariates.iloc[:, 0]
-        except InputError as error:
-            raise InputError(f"blocks must have an entry for each row: {error}") from None
-    numbers = pd.factorize(column.iloc[rows])[0]
-    if (numbers < 0).any():
-        raise InputError("blocks is missing for some rows; give every row a block")
-    return numbers

@@ -135,7 +135,7 @@ def digest_chunk(
         raise InputError(
             "the tables' partitions hold different rows; join them into one data frame first"
         )
-    source, _ = gather(joined, None, drop_incomplete, whole=False)
+    source = gather(joined, None, drop_incomplete, whole=False)
     frame, levels = joined.covariates, source.encoding.levels
     keys: list[Key] = []
     for name in source.encoding.columns:

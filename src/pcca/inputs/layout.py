@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcca.inference.data.terms import Added
 from pcca.inputs.covariates import Encoding
 
 
@@ -46,7 +47,8 @@ class Block(NamedTuple):
 
 class Layout(NamedTuple):
     """`x_covariance` is that of the standardised covariates. `log_scale` sums the log scale
-    over the modelled cells: take it from a log density to get one in the user's units."""
+    over the modelled cells: take it from a log density to get one in the user's units.
+    Any `added` terms are the last columns of `covariates`."""
 
     views: tuple[Block, ...]
     covariates: Block
@@ -55,18 +57,25 @@ class Layout(NamedTuple):
     x_covariance: np.ndarray
     n_rows: int
     log_scale: float
+    added: Added | None = None
 
     @property
     def names(self) -> list[str]:
         return [view.name for view in self.views]
 
+    @property
+    def effects(self) -> Block:
+        """The covariates that the user gave, which come first."""
+        x, linear = self.covariates, self.covariates.used < len(self.encoding.names)
+        return x._replace(used=x.used[linear], scale=x.scale[linear])
+
     def split(self, rows: np.ndarray) -> list[np.ndarray]:
         """[X Y_1 ... Y_M] as its blocks."""
-        widths = [len(block.columns) for block in (self.covariates, *self.views[:-1])]
+        widths = [len(self.encoding.names), *(len(view.columns) for view in self.views[:-1])]
         return np.split(rows, np.cumsum(widths), axis=1)
 
     def standardise(self, rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """The x and ys of rows [X Y_1 ... Y_M] in the user's units."""
-        blocks = (self.covariates, *self.views)
-        x, *ys = (b.standardise(part) for b, part in zip(blocks, self.split(rows), strict=True))
-        return x, ys
+        x, *ys = self.split(rows)
+        x = self.covariates.standardise(self.added.inserted(x) if self.added else x)
+        return x, [view.standardise(y) for view, y in zip(self.views, ys, strict=True)]

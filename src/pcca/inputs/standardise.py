@@ -24,8 +24,11 @@ def standardise(
     if len(source.columns) < 2:
         raise InputError(f"there must be at least two views to compare, not {len(source.columns)}")
     names = [tuple(source.encoding.names), *source.columns.values()]
-    starts = np.cumsum([0, *map(len, names)])
     used = [np.argsort(n, kind="stable") if sort else np.arange(len(n)) for n in names]
+    added = len(source.added.terms) if source.added else 0
+    used[0] = np.append(used[0], len(names[0]) + np.arange(added)).astype(int)
+    names[0] += tuple(f"added term {number + 1}" for number in range(added))
+    starts = np.cumsum([0, *map(len, names)])
     notes = [*drop_notes(source.dropped), *source.notes]
 
     def centred() -> tuple[Sample, Compressed, list[np.ndarray]]:
@@ -90,17 +93,18 @@ def standardise(
         data.covariates.T @ data.covariates / data.n,
         source.digest.n_rows,
         float(np.concatenate(data.column_rows) @ np.log(np.concatenate(scales))),
+        source.added,
     )
     return layout, sample, data, notes + _unmeasured_effects(layout, sample, data)
 
 
 def _unmeasured_effects(layout: Layout, sample: Sample, data: Compressed) -> list[str]:
     """A view that one site never collected, say, tells nothing of that site's effect on it."""
-    notes, x = [], layout.covariates
+    notes, x = [], layout.effects
     for view, y, rows in zip(layout.names, sample.ys, data.view_rows, strict=True):
         if rows == data.n:
             continue
-        measured = independent_columns(sample.x[~np.isnan(y).all(axis=1)])[1:]
+        measured = independent_columns(sample.x[~np.isnan(y).all(axis=1)])[1 : len(x.used) + 1]
         if len(lost := np.sort(x.used[~measured])):
             notes.append(
                 f"The rows that have {view!r} cannot tell {listed(x.columns[j] for j in lost)} "

@@ -39,12 +39,12 @@ def coordinates(layout: Layout, rows: Rows | None) -> dict[str, Any]:
         labels = rows.labels[rows.order]
         plain = labels.dtype.kind in "iufM"
         coords["row"] = np.asarray(labels if plain else list(map(str, labels)))
-    return coords | {"covariate": layout.covariates.features}
+    return coords | {"covariate": layout.effects.features}
 
 
 def identified(layout: Layout, params: Params, shown: list[int]) -> tuple[dict, dict]:
     """Correlations, coefficients and residual sds in the user's units, and their coordinates."""
-    names, x = layout.names, layout.covariates
+    names, x = layout.names, layout.effects
     pairs = zip(canonical.pairs(len(names)), shown, strict=True)
     labels = [f"{names[a]}~{names[b]} {k + 1}" for (a, b), n in pairs for k in range(n)]
     rhos = zip(canonical.correlations(params), shown, strict=True)
@@ -53,7 +53,8 @@ def identified(layout: Layout, params: Params, shown: list[int]) -> tuple[dict, 
     for view, own in zip(layout.views, params, strict=True):
         dims = (*_DRAW, f"feature_{_name(view)}")
         if len(x.used):
-            scaled = (own.coefficients * np.outer(view.scale, 1 / x.scale))[..., view.order, :]
+            linear = own.coefficients[..., : len(x.used)]
+            scaled = (linear * np.outer(view.scale, 1 / x.scale))[..., view.order, :]
             variables[f"coef_{_name(view)}"] = ((*dims, "covariate"), scaled[..., x.order])
         spread = np.sqrt(own.variance()) * view.scale
         variables[f"residual_sd_{_name(view)}"] = (dims, spread[..., view.order])

@@ -13,6 +13,7 @@ import pandas as pd
 from pcca import archive
 from pcca.errors import InputError
 from pcca.inference.data import digest
+from pcca.inference.data.terms import Added
 from pcca.inference.evidence.classical import Tests
 from pcca.inference.evidence.count import Count
 from pcca.inference.evidence.tests import PairTest
@@ -38,7 +39,7 @@ from pcca.results.tables import Tables
 TYPES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
-        *(Layout, Block, digest.Digest, digest.Moments),
+        *(Layout, Block, Added, digest.Digest, digest.Moments),
         *(Posterior, ViewParams, Draws, Bootstrap, MeanField, Shape, Hyper),
         *(View, Loadings, Ard, Gamma, *NOISES.values()),
         *(PairTest, Tests, Count, Findings, Components, Bracket, Drawn, Reach, Spread),

@@ -73,7 +73,7 @@ class Tables:
     @property
     def coefficients(self) -> pd.DataFrame:
         """The change in each feature for one unit of each covariate, with limits."""
-        x, parts = self._layout.covariates, []
+        x, parts = self._layout.effects, []
         for view, own in zip(self._layout.views, self._result.findings.coefficients, strict=True):
             scaled = self._with_limits(own)[..., x.order] * np.outer(
                 view.scale, 1 / x.scale[x.order]

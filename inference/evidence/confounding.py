@@ -1,0 +1,157 @@
+"""Finding curved and interaction effects of the covariates that would pass for a link.
+
+A term confounds only if two views show it. Adding one needlessly costs a degree of freedom.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations, product
+
+import numpy as np
+from scipy.special import betainc
+
+from pcca.inference.data.compressed import regress
+from pcca.inference.data.terms import CURVES, Added, Term, curve, evaluate
+from pcca.inference.evidence.adjusted import FEW, Adjusted, Rows
+from pcca.inference.evidence.groups import between_and_within
+from pcca.inference.linalg import RANK_TOLERANCE, basis, independent_columns, unit_columns, without
+
+_CLEAR = 0.05  # for the view that shows a term best, shared among all the candidates
+_FAINT = 0.1  # for a second view; what shows less than this is the size of chance
+_MOST_CROSSED = 20  # covariates whose pairs are tried: the 190 pairs cost about one refit
+
+
+def some_rows(n_rows: int) -> np.ndarray:
+    """Enough to search on. What m rows cannot show in both views makes a correlation of about
+    10 / m, and n rows cannot tell that from none if m is 30 sqrt(n)."""
+    size = min(n_rows, max(2000, int(30 * np.sqrt(n_rows))))
+    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
+
+
+def choose(
+    x: np.ndarray,
+    covariates: Mapping[str, Sequence[int]],
+    ys: Sequence[np.ndarray],
+    some: np.ndarray,
+    unit: np.ndarray | None,
+) -> Added | None:
+    """Forward selection on `some` rows of `x`, which `ys` and `unit` hold.
+
+    `covariates` gives each one's columns in `x`.
+    """
+    if not covariates:
+        return None
+    added = Added([], [], x.min(axis=0), x.max(axis=0), np.zeros(0))
+    own, ones = added.scaled(x[some]), np.ones((len(some), 1))
+    blocks = {name: [((j, None),) for j in columns] for name, columns in sorted(covariates.items())}
+    levels = {
+        name: 0
+        for name, columns in sorted(covariates.items())
+        if len(columns) == 1 and len(np.unique(own[:, columns[0]])) > 2
+    }
+    known = basis(np.hstack([ones, own]))
+    room, crossed = (len(some) - known.shape[1]) // 3, _most_relevant(blocks, own, ys)
+    crossings = {
+        f"{a} x {b}": _times(blocks[a], blocks[b], room) for a, b in combinations(crossed, 2)
+    }
+    numbers = np.arange(len(some)) if unit is None else np.unique(unit, return_inverse=True)[1]
+
+    while len(added.terms) < room and (levels or crossings):
+        candidates = [(label, None, terms) for label, terms in crossings.items()] + [
+            (name, level, curve(covariates[name][0], own[:, covariates[name][0]], level))
+            for name, reached in levels.items()
+            for level in range(reached + 1, min(reached + 4, CURVES))
+        ]
+        fresh = [_fresh(known, evaluate(terms, own)) for *_, terms in candidates]
+        usable = [at for at, t in enumerate(fresh) if 0 < t.shape[1] <= room - len(added.terms)]
+        if not usable:
+            break
+        rows = Rows(known, numbers, ones[:, 0])
+        shown = np.sort(_shown(rows, ys, [fresh[at] for at in usable]), axis=0)
+        confounds = (shown[0] < _CLEAR / len(usable)) & (shown[1] < _FAINT)
+        if not confounds.any():
+            break
+        best = usable[
+            int(np.argmin(np.where(confounds, np.log(shown[:2] + 1e-300).sum(0), np.inf)))
+        ]
+        name, level, terms = candidates[best]
+        new = independent_columns(np.hstack([known, evaluate(terms, own)]))[known.shape[1] :]
+        added.terms.extend(term for term, is_new in zip(terms, new, strict=True) if is_new)
+        known, label = np.hstack([known, fresh[best]]), name if level is None else f"curved {name}"
+        if level is None:
+            del crossings[name]
+        else:
+            levels[name] = level
+        if label not in added.labels:
+            added.labels.append(label)
+        # What has been found may itself depend on another covariate.
+        for other in crossed if level is None or level < 3 else []:
+            if level is None or other != name:
+                crossings[f"{label} x {other}"] = _times(terms, blocks[other], room)
+    if not added.terms:
+        return None
+    design = np.column_stack([np.ones(len(x)), whole := added.scaled(x)])
+    return added._replace(linear=np.linalg.lstsq(design, evaluate(added.terms, whole))[0])
+
+
+def _times(first: list[Term], second: list[Term], most: int) -> list[Term]:
+    return [a + b for a, b in product(first, second)] if len(first) * len(second) <= most else []
+
+
+def _most_relevant(
+    blocks: Mapping[str, list], x: np.ndarray, ys: Sequence[np.ndarray]
+) -> list[str]:
+    """The covariates that go most with the views' columns, if there are too many to cross."""
+    if len(blocks) <= _MOST_CROSSED:
+        return list(blocks)
+    centred = unit_columns(np.nan_to_num(np.hstack(ys) - np.hstack([_means(y) for y in ys])))
+    strength = np.sum((unit_columns(x - x.mean(axis=0)).T @ centred) ** 2, axis=1)
+    mean = {
+        name: np.mean([strength[t[0][0]] for t in terms] or 0) for name, terms in blocks.items()
+    }
+    return sorted(sorted(blocks, key=lambda name: -mean[name])[:_MOST_CROSSED])
+
+
+def _means(y: np.ndarray) -> np.ndarray:
+    return np.nansum(y, axis=0) / np.maximum(np.sum(~np.isnan(y), axis=0), 1)
+
+
+def _fresh(known: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """An orthonormal basis for what the columns add."""
+    left = without(known, unit_columns(columns))
+    left = left[:, np.linalg.norm(left, axis=0) > RANK_TOLERANCE]
+    return basis(without(known, basis(left)))
+
+
+def _shown(rows: Rows, ys: Sequence[np.ndarray], candidates: list[np.ndarray]) -> np.ndarray:
+    """A p-value for each view and candidate. Groups show a term between them or within them."""
+    residuals = []
+    for y in (y - _means(y) for y in ys):
+        if (gaps := np.isnan(y)).any():
+            left = regress(rows.known, y, gaps, np.sum(~gaps, axis=0)).residuals
+        else:
+            left = without(rows.known, y)
+        real = np.linalg.norm(left, axis=0) > RANK_TOLERANCE * np.sqrt(np.nansum(y**2, axis=0))
+        residuals.append(left * real)
+    whole = Adjusted.of(rows, [*residuals, *candidates])
+    parts, p_values = [whole] if rows.are_units else list(between_and_within(whole).values()), []
+    for part in parts:
+        terms = [own if part is whole else basis(own) for own in part.views[len(ys) :]]
+        p_values.append([_tested(part, m, terms) for m in range(len(ys))])
+    return np.min(p_values, axis=0) * len(parts)
+
+
+def _tested(part: Adjusted, m: int, terms: list[np.ndarray]) -> np.ndarray:
+    """By Pillai's trace on the view's components, or by its clearest column."""
+    space, df, columns = part.space(m), part.rows.df, unit_columns(part.views[m])
+    plenty = space.complete and df >= 3 * len(space.values)
+    vectors, p_values = space.vectors[:, : None if plenty else min(FEW, space.leading)], []
+    for own in terms:
+        least, most = sorted([own.shape[1], vectors.shape[1]])
+        if not 0 < least <= most < df:
+            p_values.append(1.0)
+            continue
+        pillai, clearest = np.sum((own.T @ vectors) ** 2), np.sum((own.T @ columns) ** 2, 0).max()
+        by_space = betainc(least * (df - most) / 2, least * most / 2, max(1 - pillai / least, 0))
+        by_column = betainc((df - own.shape[1]) / 2, own.shape[1] / 2, max(1 - clearest, 0))
+        p_values.append(2 * min(by_space, columns.shape[1] * by_column))
+    return np.array(p_values)

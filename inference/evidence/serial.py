@@ -1,0 +1,168 @@
+"""Rows in time order: noticing that they depend on each other, and allowing for it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, ndtr
+
+from pcca.inference.data.terms import CURVES, curve, evaluate
+from pcca.inference.evidence.adjusted import Adjusted, Space
+from pcca.inference.linalg import TINY, basis, principal, unit_columns, without
+
+_LEADING = 10  # components of a view that are watched; slow ones gather variance, so they lead
+_MOST_LAGS = 24  # a day of hours, or two years of months
+
+
+def _lags(n_rows: int) -> range:
+    return range(1, max(2, min(_MOST_LAGS, n_rows // 8) + 1))
+
+
+def _autocorrelation(series: np.ndarray, lag: int) -> np.ndarray:
+    """Of columns of length one."""
+    return np.einsum("nd,nd->d", series[lag:], series[:-lag])
+
+
+def watched(view: np.ndarray) -> np.ndarray:
+    """A few series that show how a view moves in time.
+
+    A wide view's own components are picked for being smooth, so each half of the rows is seen
+    along the other half's axes.
+    """
+    view = unit_columns(view)
+    if view.shape[1] <= _LEADING:
+        return principal(view)[0]
+    halves = np.array_split(view, 2)
+    axes = [principal(half.T, _LEADING)[0] for half in halves]
+    left, _, right = np.linalg.svd(axes[0].T @ axes[1], full_matrices=False)
+    return np.vstack([halves[0] @ axes[1] @ right.T, halves[1] @ axes[0] @ left])
+
+
+def dependence(adjusted: Adjusted, order: np.ndarray) -> np.ndarray:
+    """A p-value for each view, of its rows being independent in this order.
+
+    Lag 1 is judged in all components alike, in any of them, and in any column; later lags in all
+    alike. Each of these four gets a quarter of the level.
+    """
+    known, lags, out = adjusted.rows.known[order], _lags(len(order)), []
+    for m, (view, df) in enumerate(zip(adjusted.views, adjusted.dfs, strict=True)):
+        series, there = adjusted.space(m).vectors[order, :_LEADING], adjusted.present[m][order]
+        series, own = series[there], known if there.all() else basis(known[there])
+        # Taking out covariates that run in blocks makes neighbours differ, even independent ones.
+        usual = np.array([-_autocorrelation(own, lag).sum() / df for lag in lags])
+        scores = (
+            np.array([_autocorrelation(series, lag) for lag in lags]) - usual[:, None]
+        ) * df**0.5
+        columns = (_autocorrelation(unit_columns(view[order[there]]), 1) - usual[0]) * df**0.5
+        alike = 2 * ndtr(-np.abs(scores.sum(axis=1)) / max(series.shape[1], 1) ** 0.5)
+        tails = [alike[0], chdtrc(series.shape[1], np.sum(scores[0] ** 2))]
+        tails += [2 * len(columns) * ndtr(-np.abs(columns).max()), len(lags) * alike.min()]
+        out.append(4 * np.nanmin(tails))
+    return np.array(out)
+
+
+def sorted_by(x: np.ndarray, ys: list[np.ndarray]) -> np.ndarray:
+    """Cubics of the columns that the rows are sorted by, wholly or within runs of a covariate."""
+    changes = np.diff(x, axis=0) != 0
+    # Runs must be long enough that a column is not in order within them by chance.
+    within = ~changes[:, changes.mean(axis=0) < 0.1].any(axis=1)
+    found = []
+    for table in (x, *ys):
+        steps = np.diff(table, axis=0)[within if within.mean() > 0.8 else slice(None)]
+        rises, falls = np.any(steps > 0, axis=0), np.any(steps < 0, axis=0)
+        found += list(unit_columns(np.nan_to_num(table[:, rises != falls])).T)
+    # A row without the column comes last, and has only that in common with its neighbours.
+    return np.reshape([c**power for c in found for power in (1, 2, 3)], (-1, len(x))).T
+
+
+def trend(series: list[np.ndarray], known: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """The curve of time that Hannan and Quinn's criterion prefers under AR(1) errors.
+
+    A random walk looks like a curve only to a criterion that takes rows as independent.
+    """
+    time = ((time - time.min()) / max(np.ptp(time), TINY))[:, None]
+    curves = [evaluate(curve(0, time[:, 0], level), time) for level in range(CURVES)]
+    curves = [own for own in curves if 5 * own.shape[1] <= len(time) - known.shape[1]] or curves[:1]
+
+    def cost(columns: np.ndarray, one: np.ndarray) -> float:
+        left = without(basis(np.hstack([known, columns])), one)
+        innovations = np.sum(left**2, axis=0) * (1 - _autocorrelation(unit_columns(left), 1) ** 2)
+        penalty = 2 * np.log(np.log(len(one))) * columns.shape[1]
+        return float(np.sum(len(one) * np.log(innovations + TINY) + penalty))
+
+    return curves[max(int(np.argmin([cost(own, one) for own in curves])) for one in series)]
+
+
+def with_harmonics(frequencies: list[float], length: int) -> list[float]:
+    """A weekly pattern is no sine, and its harmonics confound even when too faint to be found."""
+    out = list(frequencies)
+    for f in (times * f for f in frequencies[:1] for times in (2, 3)):
+        out += [f] * bool(f <= 0.5 and np.abs(np.subtract(out, f)).min() > 1 / length)
+    return out
+
+
+def memory(series: np.ndarray) -> float:
+    """How many rows of the slowest column hold as much as one independent row, by summing its
+    autocorrelations while they stand clear of chance."""
+    series, lags = unit_columns(series), max(1, len(series) // 4)
+    spectrum = np.abs(np.fft.rfft(series, 2 * len(series), axis=0)) ** 2
+    rho = np.abs(np.fft.irfft(spectrum, axis=0)[1 : lags + 1])
+    clear = np.cumprod(rho > 2 / np.sqrt(len(series)), axis=0)
+    return float(1 + 2 * np.max(np.sum(rho * clear, axis=0), initial=0))
+
+
+def persistence(series: np.ndarray) -> np.ndarray:
+    """Each column's AR(1) coefficient, less its bias (Kendall, 1954), and shrunk toward the
+    others' by as much as they differ no more than chance would make them."""
+    n = len(series)
+    phi = np.sum(series[1:] * series[:-1], axis=0) / (np.sum(series[:-1] ** 2, axis=0) + TINY)
+    phi += (2 + 4 * phi) / n  # that for a series with its mean and trend taken out
+    noise = np.maximum(1 - phi.mean() ** 2, 10 / n) / n  # at a unit root the error is about 3 / n
+    trust = max(1 - noise / (phi.var() + TINY), 0)
+    return np.clip(phi.mean() + trust * (phi - phi.mean()), -1, 1)
+
+
+def changes(series: np.ndarray, phi: np.ndarray | float) -> np.ndarray:
+    """Prais and Winsten's filter, which leaves an AR(1) series white."""
+    return np.vstack([series[:1] * np.sqrt(1 - phi**2), series[1:] - phi * series[:-1]])
+
+
+def whitened(series: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """What a view's own past does not predict.
+
+    Columns are filtered first, since wide random walks have smooth principal components however
+    those are filtered afterwards. A slow factor under fast noise survives that, so the leading
+    components' pasts are then regressed out, as far back as Akaike's criterion says.
+    """
+    left = without(known, changes(series, persistence(series)))
+    df, pasts = len(left) - known.shape[1], [known]
+    components = Space.of(left, df).vectors[:, :_LEADING]
+    most = min(len(_lags(len(left))), df // (4 * max(components.shape[1], 1)))
+    for one in components.T if most else []:
+        past = np.column_stack([np.pad(one[:-lag], (lag, 0)) for lag in range(1, most + 1)])
+        unexplained = 1 - np.cumsum((np.linalg.qr(past)[0].T @ one) ** 2)
+        costs = df * np.log(np.append(1, np.maximum(unexplained, TINY))) + 2 * np.arange(most + 1)
+        pasts.append(past[:, : np.argmin(costs)])
+    return without(basis(np.hstack(pasts)), left)
+
+
+class Clock(NamedTuple):
+    """The positions that put the rows in order, and their times then, if the user gave any."""
+
+    order: np.ndarray
+    time: np.ndarray | None = None
+
+    def steps(self) -> np.ndarray:
+        """Whole steps from the start: those of the times if they lie on a grid, else the rows'."""
+        if self.time is not None and (gaps := np.diff(self.time)).min(initial=1) > 0:
+            steps = np.round(gaps / np.median(gaps))
+            if steps.min() >= 1 and steps.mean() < 4:
+                return np.append(0, np.cumsum(steps)).astype(int)
+        return np.arange(len(self.order))
+
+    def runs(self, length: float) -> np.ndarray:
+        """Each row's number among runs of about this length. Rows of one time stay together."""
+        position = np.arange(len(self.order))
+        if self.time is not None:
+            position = np.searchsorted(self.time, self.time)
+        runs = position * int(len(position) / length) // len(position)
+        return np.unique(runs, return_inverse=True)[1][np.argsort(self.order)]

@@ -1,0 +1,69 @@
+"""`groups`, `time` and `blocks`: what the user knows of how the rows depend on each other."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcca.errors import InputError, listed
+from pcca.inputs.join import Joined, join
+
+_ONE = {"groups": "group", "time": "time", "blocks": "block"}
+
+
+def columns(given: dict[str, Any], joined: Joined, id_column: str | None) -> dict[str, pd.Series]:
+    """Each argument names a column of the covariate table, or is a column of its own."""
+    out = {}
+    for what, value in given.items():
+        if not isinstance(value, str):
+            rows = pd.DataFrame({"row": 0}, index=joined.labels)
+            value = np.asarray(value) if isinstance(value, pd.Index | pd.Categorical) else value
+            try:
+                table = join({"rows": rows}, value, id_column).covariates
+            except InputError as error:
+                raise InputError(f"{what} must have an entry for each row: {error}") from None
+            if table.shape[1] != 1:
+                raise InputError(f"{what} must be one column, not {table.shape[1]}")
+            out[what] = table.iloc[:, 0]
+        elif value in joined.covariates:
+            out[what] = joined.covariates[value]
+        elif value in joined.labels.names:
+            out[what] = joined.labels.get_level_values(value).to_series()
+        else:
+            raise InputError(
+                f"{what}={value!r} is not among the covariates; pass the column itself"
+            )
+    return out
+
+
+def numbers(what: str, column: pd.Series, labels: pd.Index) -> np.ndarray:
+    """Times as numbers, and labels numbered from 0 as they first occur."""
+    if column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.map(
+            lambda value: value.strip() or None if isinstance(value, str) else value
+        )
+    if len(lacking := labels[column.isna().to_numpy()]):
+        raise InputError(
+            f"{what} is missing in rows {listed(lacking)}; give every row a {_ONE[what]}"
+        )
+    return _times(column) if what == "time" else pd.factorize(column)[0]
+
+
+def _times(column: pd.Series) -> np.ndarray:
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+        return column.cat.codes.to_numpy(float)
+    column = column.astype(object).infer_objects() if column.dtype == "category" else column
+    column = column.dt.to_timestamp() if isinstance(column.dtype, pd.PeriodDtype) else column
+    if column.dtype.kind not in "iufmM":
+        try:
+            column = pd.to_datetime(column, format="ISO8601", utc=True)
+        except (ValueError, TypeError):
+            raise InputError(
+                f"time has values such as {listed(column[:2])}, which give no order; pass numbers, "
+                "dates or ordered categories"
+            ) from None
+    since = column - column.min()
+    times = np.asarray(since.dt.total_seconds() if since.dtype.kind == "m" else since, float)
+    if not np.isfinite(times).all() or not times.any():
+        raise InputError("time must be finite, and differ between rows; correct it or leave it out")
+    return times

@@ -4,6 +4,7 @@ Usage: flow.py [STUDY...] [--figures FOLDER] [--noaa FOLDER]
 """
 
 import sys
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -82,9 +83,12 @@ def no_flow():
 
 
 def with_rhythm(rng, kind, size, phi, shape):
-    """Two series of (trials, length, width) that share only something that the clock predicts."""
+    """Two series of (trials, length, width) that share only something that the clock predicts.
+
+    The second shows it a step later, which looks most like flow.
+    """
     trials, length, width = shape
-    time = np.arange(length)
+    time = np.arange(length) - np.arange(2)[:, None, None]
     if kind == "days of the week":
         pattern = rng.standard_normal(7)[time % 7]
     elif kind == "evoked":
@@ -106,7 +110,7 @@ def rhythm_alarms(kind, size, phi, shape, runs, **keywords):
 
 
 def rhythms():
-    """A size of 0.3 is about the worst: enough to fake flow, and not enough to be seen surely."""
+    """Five standard errors is about the worst size: it fakes flow, and is often not seen."""
     shapes = {
         "weekly wave": [(1, 60, 1), (1, 400, 5)],
         "days of the week": [(1, 60, 1), (1, 60, 5), (1, 400, 1)],
@@ -116,8 +120,9 @@ def rhythms():
     rows = [
         {"in common": kind, "trials, length, channels": shape}
         | {
-            f"size {size}, AR {phi}": rhythm_alarms(kind, size, phi, shape, 300)
-            for size, phi in [(0.3, 0), (0.5, 0.7), (2, 0), (2, 0.7)]
+            f"{name}, AR {phi}": rhythm_alarms(kind, size, phi, shape, 300)
+            for name, size in [("weak", round(5 / prod(shape) ** 0.5, 2)), ("strong", 2)]
+            for phi in (0, 0.7)
         }
         for kind in shapes
         for shape in shapes[kind]

@@ -14,12 +14,10 @@ from scipy.special import gammaincc
 
 from pcca.inference.linalg import RANK_TOLERANCE, principal, unit_columns, without
 
-# Lines hide each other until all are fitted, and a pattern of the days of the week has three.
+# Lines hide each other until all are fitted. The days of the week make three.
 _LOOK_AHEAD = 3
 # Enough for every harmonic of an hourly pattern, and as many again.
 _MOST = 24
-# A cycle that matters shows in the leading components, and each further one dilutes the test.
-_COLUMNS = 10
 # A line's main lobe is two Fourier frequencies wide. Anything closer is part of a broad peak.
 _APART = 2
 # A grid four times finer than Fourier's misses at most 5% of a peak's height.
@@ -39,12 +37,16 @@ def waves(frequencies: Sequence[float], time: np.ndarray) -> np.ndarray:
     return np.hstack([np.cos(angles), np.sin(angles)]).round(15)
 
 
+def columns_used(n: int) -> int:
+    """How many leading components `lines` looks at. Each further one dilutes its test."""
+    return min(10, n // 8)
+
+
 def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[float]:
     """The frequencies, in cycles a step, of the cycles in (n, d) series at sorted whole `time`s.
 
-    Series without any show one with a chance of about `level`. A random walk often seems to
-    swing twice, so it takes three swings to make a cycle. Columns are better than their principal
-    components, which for many random walks are all but sinusoids.
+    Series without any show one with a chance of about `level`. Columns are better than their
+    principal components, which for many random walks are all but sinusoids.
     """
     n = len(time)
     # Eight rows for each line's three parameters leave most of the rows to judge it by.
@@ -54,7 +56,7 @@ def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[flo
     time = np.rint(time - time[0]).astype(int)
     # The axes of the changes, since those of the levels would seek out whatever looks slow.
     rest = without(_span([], time), values - values[0])
-    axes, spread = principal(np.diff(rest, axis=0).T, min(most, _COLUMNS))
+    axes, spread = principal(np.diff(rest, axis=0).T, columns_used(n))
     axes = axes[:, spread > RANK_TOLERANCE * np.linalg.norm(values - values[0])]
     if not axes.size:
         return []
@@ -77,11 +79,13 @@ def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[flo
         sizes = [np.linalg.slogdet(rest @ rest.T)[1] for rest in rests]
         return price + np.min(sizes + np.arange(shared + 1) * d * d * np.log(n) / n)
 
-    def chance(gain: float, count: int, fixed: int = 0) -> float:
+    def chance(gain: float, count: int, slowest: float, fixed: int = 0) -> float:
         """Bartlett's test of the last of `count` lines, times Davies's (1987) number of looks;
         or of the last `fixed` waves, which took no search."""
         added = fixed or 2
         z = max(gain, 0) * (n - 2 * order - 2 * count - 2 + (added - d - 1) / 2) / 2
+        # A random walk seems to swing once or twice, with twice the gain (Enders and Lee, 2012).
+        z /= 2 if round(slowest * time[-1]) <= 2 else 1
         looks = len(_CALENDAR) if fixed else 1 + np.sqrt(np.pi * z) * time.std()
         return gammaincc(d * added / 2, z) * looks
 
@@ -93,23 +97,29 @@ def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[flo
         peaks = {_peak(_innovations(values, span, p)[0], time[p:], found) for p in (0, 1, order)}
         found = _refined([*found, min(peaks, key=lambda f: misfit([*found, f]))], values, time)
         after = misfit(found)
-        clear = len(found) if chance(before - after, len(found)) < level / 2 else clear
+        clear = len(found) if chance(before - after, len(found), found[-1]) < level / 2 else clear
         before = after
     found = found[:clear]
     while found:
         found = _refined(found, values, time)
-        fewer = min((found[:k] + found[k + 1 :] for k in range(len(found))), key=misfit)
-        if chance(misfit(fewer) - misfit(found), len(found)) < level / 2:
+        gains = [misfit([g for g in found if g != f]) - misfit(found) for f in found]
+        chances = [chance(gain, len(found), f) for gain, f in zip(gains, found, strict=True)]
+        if max(chances) < level / 2:
             break
-        found = fewer
+        del found[np.argmax(chances)]
     for period in (period for period in _CALENDAR if period // 2 <= most):
         harmonics = np.arange(1, period // 2 + 1) / period
-        # The search has the same line already if it came within half a Fourier frequency.
+        # The search has the same line already if it came within half a Fourier frequency. The
+        # exact one takes its place unless estimating it was worth Schwarz's price.
+        exact = [
+            next((float(f) for f in harmonics if abs(f - g) * time[-1] <= 0.5), g) for g in found
+        ]
+        found = exact if misfit(exact) < misfit(found) + np.log(n) / n else found
         new = [float(f) for f in harmonics if all(abs(f - g) * time[-1] > 0.5 for g in found)]
         added, gain = 2 * len(new) - (0.5 in new), misfit(found) - misfit(found + new)
-        if added and chance(gain, len(found + new), added) < level / 2:
+        if added and chance(gain, len(found + new), new[0], added) < level / 2:
             found += new
-    return sorted(f for f in found if round(f * time[-1]) > _APART)
+    return sorted(found)
 
 
 def _span(frequencies: Sequence[float], time: np.ndarray) -> np.ndarray:
@@ -141,7 +151,8 @@ def _peak(rows: np.ndarray, time: np.ndarray, found: list[float]) -> float:
     for column in principal(rows)[0].T:
         power += np.abs(np.fft.rfft(np.bincount(time, column), size)) ** 2
     reach = _APART * size // (time[-1] + 1)
-    for centre in (round(f * size) for f in [0, *found]):
+    power[: reach // _APART] = 0  # less than one swing is a trend
+    for centre in (round(f * size) for f in found):
         power[max(centre - reach, 0) : centre + reach] = 0
     return float(power.argmax()) / size
 
@@ -160,6 +171,8 @@ def _refined(frequencies: list[float], values: np.ndarray, time: np.ndarray) -> 
         step = np.clip(np.linalg.lstsq(normal, score)[0] * length, -1 / _FINER, 1 / _FINER)
         moved = np.minimum(f + step / length, 0.5)
         # Each line keeps its own lobe, or a comb of them could imitate any broad peak.
-        crowded = np.abs(moved[:, None] - np.append(moved, 0)) * length < _APART - 1 / _FINER
+        crowded = (
+            np.abs(moved[:, None] - np.append(moved, -1 / length)) * length < _APART - 1 / _FINER
+        )
         f = np.where(crowded.sum(axis=1) > 1, f, moved)
     return f.tolist()

@@ -8,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from pcca.inference.evidence.cycles import lines, waves
+from pcca.inference.evidence.cycles import columns_used, lines, waves
 from pcca.inference.linalg import TINY, basis, principal, without
 from pcca.inference.series.autoregression import lagged, with_history
 
-# How often series without a rhythm are said to have one of either kind: as for `lines`.
-_LEVEL = 0.01
+# The flow's own level: a missed rhythm fakes flow, and a false one costs only degrees of freedom.
+_LEVEL = 0.05
+# A line that is just missed at 1% (a gain of 14) moves the flow's z by 14 / sqrt(n). From here on
+# that is under one, so false lines can be five times rarer.
+_LONG = 200
 
 
 class Rhythm(NamedTuple):
@@ -47,14 +50,16 @@ class Rhythm(NamedTuple):
 
 
 def find(series: list[np.ndarray], clock: Rhythm, covariates: np.ndarray) -> Rhythm:
-    """Looks at all the series together, for what is weak and common, and then at each."""
-    looks = [(np.hstack(series), _LEVEL / 2), *((s, _LEVEL / 2 / len(series)) for s in series)]
+    """Looks at all the series together and, if that cannot take in every channel, at each."""
+    looks = [(np.hstack(series), _LEVEL / 2)]
+    if looks[0][0].shape[1] > columns_used(len(clock.time)):
+        looks += [(s, _LEVEL / 2 / len(series)) for s in series]
     if clock.trial.any():
         chances = (_unlocked(_beyond(covariates, s), clock) / level for s, level in looks)
         clock = clock._replace(locked=bool(min(chances) < 1))
     for values, level in looks:
         rest = _beyond(clock.remove(covariates), clock.remove(values))
-        found = lines(*_side_by_side(rest, clock), level)
+        found = lines(*_side_by_side(rest, clock), level / (5 if len(rest) > _LONG else 1))
         clock = clock._replace(frequencies=(*clock.frequencies, *found))
     return clock
 

@@ -152,7 +152,9 @@ def _relations(series: list[Series]) -> dict[str, np.ndarray]:
         return {}  # so few rows would make any channels look related
     values -= values.mean(axis=0)
     squares, vectors = np.linalg.eigh(values.T @ values)
-    weights = vectors[:, squares < _ROUNDING**2 * len(rows)] * values.any(axis=0)[:, None]
+    weights = (
+        vectors[:, squares < _ROUNDING**2 * len(rows)] * np.any(values, axis=0, keepdims=True).T
+    )
     weights[np.abs(weights) < _ROUNDING] = 0
     parts = np.split(weights, np.cumsum([len(one.channels) for one in series])[:-1])
     return {one.name: part for one, part in zip(series, parts, strict=True) if part.any()}

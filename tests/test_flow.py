@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from cases import residuals
+from scipy.signal import lfilter
 from statsmodels.stats.multitest import multipletests
 from statsmodels.tsa.stattools import grangercausalitytests
 
@@ -110,6 +111,12 @@ def test_a_continuous_spectrum_seldom_shows_lines(phi):
     rng = np.random.default_rng(0)
     found = [lines(study.autoregressive(rng, 100, 4, phi), np.arange(100)) for _ in range(60)]
     assert sum(map(bool, found)) <= 3
+
+
+def test_a_stochastic_oscillation_is_not_a_cycle():
+    noise = np.random.default_rng(0).standard_normal((40, 300, 8))
+    noise[..., :4] = lfilter([1], [1, -1.2, 0.9], noise[..., :4], axis=1)
+    assert sum(bool(lines(values[200:], np.arange(100))) for values in noise) <= 3
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,8 @@ def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[flo
     axes = axes[:, spread > RANK_TOLERANCE * np.linalg.norm(values - values[0])]
     if not axes.size:
         return []
-    values = unit_columns(rest @ axes)
+    # Mixing columns makes their dynamics harder to model, so they are mixed only to be fewer.
+    values = unit_columns(rest if axes.shape[0] == axes.shape[1] else rest @ axes)
     order, d = int(np.log(n)), values.shape[1]
     # Columns that lead one another peak together, so each is also predicted from the others, with
     # no more parameters than the lines may have.

@@ -62,6 +62,12 @@ def without(span: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return rows - span @ (span.T @ rows)
 
 
+def remainder(span: np.ndarray, rows: np.ndarray, size: np.ndarray | None = None) -> np.ndarray:
+    """`without`, with zeros in the columns where just rounding error of their `size` is left."""
+    left, size = without(span, rows), np.linalg.norm(rows, axis=0) if size is None else size
+    return left * (np.linalg.norm(left, axis=0) > RANK_TOLERANCE * size)
+
+
 def independent_columns(rows: np.ndarray) -> np.ndarray:
     """Which columns add something to the columns before them."""
     span, keep, rank = np.empty(rows.shape, order="F"), np.zeros(rows.shape[1], bool), 0

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 from pcca.inference.parts.noise import Noise
 from pcca.models.priors import Hyper
 
+# A tolerance for fits whose directions or means alone matter: those settle long before the
+# precisions of unused factors do.
+SETTLED = 1e-4
 Advance = Callable[[int], object]
 
 

@@ -47,10 +47,11 @@ def pieces(table, size):
 
 
 def assert_same_posterior(a, b):
-    assert (a.n_shared, a.n_rows, a.notes, a.settings) == (
+    notes = [[note for note in one.notes if "not at hand" not in note] for one in (a, b)]
+    assert notes[0] == notes[1]
+    assert (a.n_shared, a.n_rows, a.settings) == (
         b.n_shared,
         b.n_rows,
-        b.notes,
         b.settings,
     )
     assert a.objective[-1] == pytest.approx(b.objective[-1], abs=1e-7)

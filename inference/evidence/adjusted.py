@@ -9,7 +9,15 @@ import numpy as np
 
 from pcca.inference.data.sample import Sample
 from pcca.inference.evidence.filling import Doubt, from_itself
-from pcca.inference.linalg import TINY, basis, count_spikes, principal, unit_columns, without
+from pcca.inference.linalg import (
+    TINY,
+    basis,
+    count_spikes,
+    principal,
+    remainder,
+    unit_columns,
+    without,
+)
 
 MOST_FLIPPED = 200  # each flip costs the cube of a view's width
 FEW = 5  # a weak factor can lie among the first few components of noise
@@ -143,7 +151,7 @@ class Adjusted:
         """Two views on the rows that have both, adjusted on those rows."""
         keep, rows = self.common(a, b)
         if not keep.all():
-            return self.of(rows, [without(rows.known, self.views[m][keep]) for m in (a, b)])
+            return self.of(rows, [remainder(rows.known, self.views[m][keep]) for m in (a, b)])
         out = self.of(rows, [self.views[a], self.views[b]])
         out._spaces.update(enumerate([self.space(a), self.space(b)]))
         return out
@@ -161,7 +169,7 @@ class Adjusted:
             rows = every[present[every]]
             known = self.rows.known[rows] if present.all() else basis(self.rows.known[rows])
             views.append(np.zeros(view.shape))
-            views[-1][rows] = without(known, function(m, view[rows], known))
+            views[-1][rows] = remainder(known, function(m, view[rows], known))
         return replace(self, views=tuple(views))
 
     def given(self, columns: np.ndarray) -> "Adjusted":

@@ -13,7 +13,16 @@ from pcca.inference.data.compressed import regress
 from pcca.inference.data.terms import CURVES, Added, Term, curve, evaluate
 from pcca.inference.evidence.adjusted import FEW, Adjusted, Rows
 from pcca.inference.evidence.groups import between_and_within
-from pcca.inference.linalg import RANK_TOLERANCE, basis, independent_columns, unit_columns, without
+from pcca.inference.evidence.serial import lag_one
+from pcca.inference.linalg import (
+    RANK_TOLERANCE,
+    basis,
+    independent_columns,
+    principal,
+    remainder,
+    unit_columns,
+    without,
+)
 
 _CLEAR = 0.05  # for the view that shows a term best, shared among all the candidates
 _FAINT = 0.1  # for a second view; what shows less than this is the size of chance
@@ -33,10 +42,11 @@ def choose(
     ys: Sequence[np.ndarray],
     some: np.ndarray,
     unit: np.ndarray | None,
+    order: np.ndarray | None,
 ) -> Added | None:
     """Forward selection on `some` rows of `x`, which `ys` and `unit` hold.
 
-    `covariates` gives each one's columns in `x`.
+    `covariates` gives each one's columns in `x`. `order` puts those rows in time, if it may matter.
     """
     if not covariates:
         return None
@@ -66,8 +76,12 @@ def choose(
         if not usable:
             break
         rows = Rows(known, numbers, ones[:, 0])
-        shown = np.sort(_shown(rows, ys, [fresh[at] for at in usable]), axis=0)
-        confounds = (shown[0] < _CLEAR / len(usable)) & (shown[1] < _FAINT)
+        shown = np.sort(_shown(rows, order, ys, [fresh[at] for at in usable]), axis=0)
+        # Once a covariate is known to be curved, asking how curved is no search.
+        refines = np.array([bool(levels.get(candidates[at][0])) for at in usable])
+        confounds = np.where(
+            refines, shown[1] < 2 * _FAINT, (shown[0] < _CLEAR / len(usable)) & (shown[1] < _FAINT)
+        )
         if not confounds.any():
             break
         best = usable[
@@ -117,13 +131,16 @@ def _means(y: np.ndarray) -> np.ndarray:
 
 def _fresh(known: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """An orthonormal basis for what the columns add."""
-    left = without(known, unit_columns(columns))
-    left = left[:, np.linalg.norm(left, axis=0) > RANK_TOLERANCE]
-    return basis(without(known, basis(left)))
+    return basis(without(known, basis(remainder(known, columns))))
 
 
-def _shown(rows: Rows, ys: Sequence[np.ndarray], candidates: list[np.ndarray]) -> np.ndarray:
-    """A p-value for each view and candidate. Groups show a term between them or within them."""
+def _shown(
+    rows: Rows, order: np.ndarray | None, ys: Sequence[np.ndarray], candidates: list[np.ndarray]
+) -> np.ndarray:
+    """A p-value for each view and candidate.
+
+    Groups show a term between them or within them, and wandering series in their changes.
+    """
     residuals = []
     for y in (y - _means(y) for y in ys):
         if (gaps := np.isnan(y)).any():
@@ -133,7 +150,17 @@ def _shown(rows: Rows, ys: Sequence[np.ndarray], candidates: list[np.ndarray]) -
         real = np.linalg.norm(left, axis=0) > RANK_TOLERANCE * np.sqrt(np.nansum(y**2, axis=0))
         residuals.append(left * real)
     whole = Adjusted.of(rows, [*residuals, *candidates])
-    parts, p_values = [whole] if rows.are_units else list(between_and_within(whole).values()), []
+    parts, p_values = (
+        [whole] if rows.are_units else list(between_and_within(whole, len(ys)).values()),
+        [],
+    )
+    if (
+        order is not None
+        and np.mean([lag_one(y[order]) for y in residuals]) > 3 / len(order) ** 0.5
+    ):
+        known = principal(np.diff(rows.known[order], axis=0))[0]
+        steps = [without(known, np.diff(view[order], axis=0)) for view in whole.views]
+        parts.append(Adjusted.of(Rows(known, np.arange(len(known)), rows.weight[1:]), steps))
     for part in parts:
         terms = [own if part is whole else basis(own) for own in part.views[len(ys) :]]
         p_values.append([_tested(part, m, terms) for m in range(len(ys))])

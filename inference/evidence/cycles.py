@@ -60,8 +60,12 @@ def lines(values: np.ndarray, time: np.ndarray, level: float = 0.01) -> list[flo
     axes = axes[:, spread > RANK_TOLERANCE * np.linalg.norm(values - values[0])]
     if not axes.size:
         return []
-    # Mixing columns makes their dynamics harder to model, so they are mixed only to be fewer.
-    values = unit_columns(rest if axes.shape[0] == axes.shape[1] else rest @ axes)
+    if len(axes) == axes.shape[1]:
+        # Mixed columns are harder to model, and this is the least mixing that decorrelates them.
+        rest = rest / np.linalg.norm(np.diff(rest, axis=0), axis=0)
+        spread, right = np.linalg.svd(np.diff(rest, axis=0), full_matrices=False)[1:]
+        axes = right.T / spread @ right
+    values = unit_columns(rest @ axes)
     order, d = int(np.log(n)), values.shape[1]
     # Columns that lead one another peak together, so each is also predicted from the others, with
     # no more parameters than the lines may have.
@@ -142,7 +146,10 @@ def _innovations(values: np.ndarray, span: np.ndarray, order: int) -> tuple[np.n
     used = np.argmin(np.log(np.maximum(left, _FLOOR)) + price * np.arange(order + 1), axis=1)
     slopes = np.linalg.solve(root.mT, gains * (np.arange(order) < used[:, None])[..., None])
     predicted = np.einsum("din,di->nd", lags[:, 1:], slopes[..., 0])
-    return without(span, lags[:, 0].T - predicted), price * used.sum()
+    rest = without(span, lags[:, 0].T - predicted)
+    # Lags would pass on noise at the floor, so they do not make an exact cycle free.
+    passed = _FLOOR * np.sum(slopes**2, axis=(1, 2)) / (np.sum(rest**2, axis=0) + _FLOOR)
+    return rest, price * used.sum() + np.log1p(passed).sum()
 
 
 def _peak(rows: np.ndarray, time: np.ndarray, found: list[float]) -> float:

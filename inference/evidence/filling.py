@@ -11,14 +11,15 @@ from pcca.inference.methods.problem import pose
 from pcca.inference.methods.updates import Given
 from pcca.inference.parts import NOISES, model_for
 from pcca.inference.parts.cells import Cells
-from pcca.inference.posterior import Params
-from pcca.inference.spec import Climbing, Spec
+from pcca.inference.posterior import Params, ViewParams
+from pcca.inference.spec import SETTLED, Climbing, Spec
 from pcca.models.priors import default_hyper
 
 
 class Doubt(NamedTuple):
-    """What filling a view leaves unknown, given each pattern's `covariance` of z."""
+    """What filling leaves unknown, given a view's `model` and each pattern's `covariance` of z."""
 
+    model: ViewParams
     cells: Cells
     covariance: np.ndarray
 
@@ -39,7 +40,9 @@ def completed(sample: Sample, params: Params) -> tuple[list[np.ndarray], list[Do
     ):
         has_view = present[problem.gaps.pattern, None] > 0
         ys.append(np.where(has_view, latent.filled(view, y, u @ w.T, lam), u @ w.T))
-    return ys, [Doubt(view, rows.root @ rows.root.mT) for view in rows.views]
+    return ys, [
+        Doubt(*own, rows.root @ rows.root.mT) for own in zip(params, rows.views, strict=True)
+    ]
 
 
 def from_itself(view: Sample) -> tuple[np.ndarray, Doubt]:
@@ -52,7 +55,7 @@ def from_itself(view: Sample) -> tuple[np.ndarray, Doubt]:
         model,
         NOISES[model],
         hyper,
-        climbing=Climbing(starts=1, random_starts=NOISES[model].correlated),
+        climbing=Climbing(starts=1, tolerance=SETTLED, random_starts=NOISES[model].correlated),
     )
     (whole,), (doubt,) = completed(view, cavi.fit(data, spec).point)
     return whole, doubt

@@ -8,12 +8,16 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pcca.inference.arrays import Array
 from pcca.inference.evidence.adjusted import Adjusted, Rows
-from pcca.inference.linalg import RANK_TOLERANCE, without
+from pcca.inference.linalg import RANK_TOLERANCE, basis, remainder, unit_columns
 
 
-def between_and_within(whole: Adjusted) -> dict[str, Adjusted]:
-    """By an orthogonal change of rows. The means are independent, and so are groups' contrasts."""
+def between_and_within(whole: Adjusted, judged: int = 2) -> dict[str, Adjusted]:
+    """By an orthogonal change of rows. The means are independent, and so are groups' contrasts.
+
+    The means are scaled to one variance, by how alike the first `judged` views find members.
+    """
     rows, root = whole.rows, np.sqrt(whole.rows.sizes)[:, None]
     first = np.unique(rows.unit, return_index=True)[1]
     rest = np.setdiff1d(np.arange(len(rows.unit)), first)
@@ -24,18 +28,22 @@ def between_and_within(whole: Adjusted) -> dict[str, Adjusted]:
     def contrasts(values: np.ndarray) -> np.ndarray:
         return values[rest] - ((means(values) + values[first]) / (root + 1))[rows.unit[rest]]
 
-    def part(change: Callable, unit: np.ndarray, least: float) -> Adjusted:
+    def part(change: Callable, unit: np.ndarray, least: float, scale: Array = 1.0) -> Adjusted:
         vectors, values, _ = np.linalg.svd(change(rows.known), full_matrices=False)
-        known, views = vectors[:, values > least], []
-        for view in whole.views:
-            left = without(known, change(view))
-            # A column that is constant within groups leaves only rounding error there.
-            real = np.linalg.norm(left, axis=0) > RANK_TOLERANCE * np.linalg.norm(view, axis=0)
-            views.append(left * real)
+        known = basis(scale * vectors[:, values > least])
+        views = [
+            remainder(known, scale * change(y), np.linalg.norm(y, axis=0)) for y in whole.views
+        ]
         return Adjusted.of(Rows(known, unit, np.ones(len(unit))), views)
 
+    # The variance of a mean, over that of a row, is 1 + (size - 1) times the members' likeness.
+    likeness = np.mean(
+        [np.sum(means(unit_columns(y)) ** 2) / y.shape[1] for y in whole.views[:judged]]
+    )
+    likeness = np.clip((likeness * len(rows.unit) - len(root)) / max(len(rest), 1), 0, 1)
     # A covariate with under a tenth of its variance between groups takes next to nothing there.
-    parts = {"between groups": part(means, np.arange(len(root)), 0.1**0.5)}
+    scale = (1 + (root**2 - 1) * likeness) ** -0.5
+    parts = {"between groups": part(means, np.arange(len(root)), 0.1**0.5, scale)}
     if len(rest):
         unit = np.unique(rows.unit[rest], return_inverse=True)[1]
         parts["within groups"] = part(contrasts, unit, RANK_TOLERANCE)

@@ -122,25 +122,31 @@ class Judge:
         merits = [np.nansum(shared(self._reaches(views, one.held_out))[:, 0]) for one in rivals]
         return self._measured(views, rivals[int(np.argmax(merits))])
 
-    def _reliability(self, views: Sequence[int], k: int) -> list[np.ndarray]:
-        """The correlation of each view's canonical variates with what its gaps leave of them."""
-        out = [np.ones(k)] * len(views)
-        for at, m in enumerate(views):
-            if doubt := self.adjusted.doubts[m]:
-                w = refits.model_directions(self.posterior.point, views, k)[0][at]
-                seen = np.sum((self.adjusted.views[m] @ w) ** 2, axis=0) + TINY
-                out[at] = np.sqrt(seen / (seen + np.sum(w * doubt.times(w), axis=0)))
-        return out
+    def _reliability(self, m: int, weights: np.ndarray) -> np.ndarray:
+        """The correlation of variates with what a view's gaps leave of them: for these weights,
+        and for those with the same loadings but less noise, which the gaps seem to cost less."""
+        view, doubt = self.adjusted.views[m], self.adjusted.doubts[m]
+        if doubt is None:
+            return np.ones((2, weights.shape[1]))
+        both = np.hstack(
+            [weights, canonical.solve_covariance(doubt.model, view.T @ (view @ weights))]
+        )
+        seen = np.sum((view @ both) ** 2, axis=0) + TINY
+        return np.sqrt(seen / (seen + np.sum(both * doubt.times(both), axis=0))).reshape(2, -1)
 
     def brackets(self, measured: Measured) -> list[Bracket]:
         """For each pair: midway if the tests support a component, and otherwise out of sample."""
         views, k, out = measured.views, len(measured.outside[0].value), []
-        sides = combinations(zip(views, self._reliability(views, k), strict=True), 2)
+        left = [
+            self._reliability(m, w[0])
+            for m, w in zip(views, measured.candidate.weights, strict=True)
+        ]
+        sides = combinations(zip(views, left, strict=True), 2)
         for ((a, r_a), (b, r_b)), outside, inside in zip(sides, *measured[2:4], strict=True):
             # A joint component belongs to a pair if it is plainly there out of fold.
             joint = (outside.limits(0.95)[0] > 0) & (self.supported[a, b] > 0)
             real = joint if len(views) > 2 else np.arange(k) < self.supported[a, b]
             middle = np.tanh((fisher(outside.value) + fisher(inside.value)) / 2)
-            value = np.clip(np.where(real, middle, outside.value) / (r_a * r_b), 0, 1)
-            out.append(Bracket(value, outside, inside, r_a * r_b))
+            value = np.clip(np.where(real, middle, outside.value) / (r_a * r_b)[1], 0, 1)
+            out.append(Bracket(value, outside, inside, np.min(r_a * r_b, axis=0)))
         return out

@@ -13,13 +13,12 @@ from pcca.inference.evidence.folds import Folds, Training
 from pcca.inference.linalg import principal, unit_columns
 from pcca.inference.methods import cavi
 from pcca.inference.posterior import Params, Posterior, stack
-from pcca.inference.spec import Climbing, Spec, silently
+from pcca.inference.spec import SETTLED, Climbing, Spec, silently
 from pcca.inference.summaries import canonical
 
 # With under three rows a column, any useful penalty all but removes the later components.
 _MOST_AXES = 300
-# Directions settle long before the precisions of unused factors do.
-_REFIT = Climbing(starts=1, tolerance=1e-4)
+_REFIT = Climbing(starts=1, tolerance=SETTLED)
 _BREAKDOWNS = (FloatingPointError, np.linalg.LinAlgError)
 
 
@@ -105,7 +104,9 @@ class Model:
             return cavi.run(Compressed(views[0][:, :0], views, round(n)), quick, k).point
 
         self.refits: Params | None = None
-        with spec.track("Refitting", len(folds)) as advance, suppress(*_BREAKDOWNS):
+        with spec.track("Refitting", len(folds) + spec.compete) as advance, suppress(*_BREAKDOWNS):
+            # A rival must be made as its refits are; the posterior saw the gaps themselves.
+            self.point = refit(self.folds.training(None)) if spec.compete else self.point
             self.refits = stack([refit(self.folds.training(fold)) for fold in range(len(folds))])
 
     def candidates(self, views: Sequence[int], k: int) -> list[Candidate]:

@@ -10,6 +10,8 @@ from pcca.inference.evidence.adjusted import Adjusted, Space
 from pcca.inference.linalg import TINY, basis, principal, unit_columns, without
 
 _LEADING = 10  # components of a view that are watched; slow ones gather variance, so they lead
+_WALK = 5  # a term fitted to a random walk gains about 3.5 in deviance, which must not pay
+_UNIT_ROOT = 14  # Dickey and Fuller's 5% point of n (1 - phi)
 _MOST_LAGS = 24  # a day of hours, or two years of months
 
 
@@ -20,6 +22,11 @@ def _lags(n_rows: int) -> range:
 def _autocorrelation(series: np.ndarray, lag: int) -> np.ndarray:
     """Of columns of length one."""
     return np.einsum("nd,nd->d", series[lag:], series[:-lag])
+
+
+def lag_one(view: np.ndarray) -> float:
+    """The columns' mean autocorrelation."""
+    return float(_autocorrelation(unit_columns(view), 1).mean())
 
 
 def watched(view: np.ndarray) -> np.ndarray:
@@ -74,22 +81,27 @@ def sorted_by(x: np.ndarray, ys: list[np.ndarray]) -> np.ndarray:
     return np.reshape([c**power for c in found for power in (1, 2, 3)], (-1, len(x))).T
 
 
-def trend(series: list[np.ndarray], known: np.ndarray, time: np.ndarray) -> np.ndarray:
-    """The curve of time that Hannan and Quinn's criterion prefers under AR(1) errors.
+def trend(views: list[np.ndarray], known: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """The curve of time that BIC prefers under AR(1) errors.
 
     A random walk looks like a curve only to a criterion that takes rows as independent.
     """
     time = ((time - time.min()) / max(np.ptp(time), TINY))[:, None]
     curves = [evaluate(curve(0, time[:, 0], level), time) for level in range(CURVES)]
     curves = [own for own in curves if 5 * own.shape[1] <= len(time) - known.shape[1]] or curves[:1]
+    rng = np.random.default_rng(0)
+    # Random mixtures stand for a wide view; its own components are picked for being smooth.
+    views = [unit_columns(view) @ rng.standard_normal((view.shape[1], _LEADING)) for view in views]
 
-    def cost(columns: np.ndarray, one: np.ndarray) -> float:
-        left = without(basis(np.hstack([known, columns])), one)
-        innovations = np.sum(left**2, axis=0) * (1 - _autocorrelation(unit_columns(left), 1) ** 2)
-        penalty = 2 * np.log(np.log(len(one))) * columns.shape[1]
-        return float(np.sum(len(one) * np.log(innovations + TINY) + penalty))
+    def cost(columns: np.ndarray) -> np.ndarray:
+        errors = []
+        for phi in (0.0, 0.5, 0.8, 1.0):  # each within 5% of the innovations' variance between
+            x, y = (changes(np.hstack(own), phi)[1:] for own in ([known, columns], views))
+            errors.append(np.sum(without(basis(x), y) ** 2, axis=0))
+        misfit = np.log(np.min(errors, axis=0) + TINY).reshape(len(views), -1).mean(axis=1)
+        return len(time) * misfit + max(np.log(len(time)), _WALK) * columns.shape[1]
 
-    return curves[max(int(np.argmin([cost(own, one) for own in curves])) for one in series)]
+    return curves[np.argmin(list(map(cost, curves)), axis=0).max()]
 
 
 def with_harmonics(frequencies: list[float], length: int) -> list[float]:
@@ -110,15 +122,21 @@ def memory(series: np.ndarray) -> float:
     return float(1 + 2 * np.max(np.sum(rho * clear, axis=0), initial=0))
 
 
-def persistence(series: np.ndarray) -> np.ndarray:
-    """Each column's AR(1) coefficient, less its bias (Kendall, 1954), and shrunk toward the
-    others' by as much as they differ no more than chance would make them."""
-    n = len(series)
-    phi = np.sum(series[1:] * series[:-1], axis=0) / (np.sum(series[:-1] ** 2, axis=0) + TINY)
-    phi += (2 + 4 * phi) / n  # that for a series with its mean and trend taken out
-    noise = np.maximum(1 - phi.mean() ** 2, 10 / n) / n  # at a unit root the error is about 3 / n
+def persistence(series: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Each column's AR(1) coefficient, shrunk toward the others' as far as they differ by chance.
+
+    Least squares runs low by (1 + phi) / n for each smooth covariate, and by 2 phi / n besides
+    (Kendall, 1954).
+    """
+    span, n = basis(known[1:]), max(len(series) - 1, 1)
+    now, before = without(span, series[1:]), without(span, series[:-1])
+    phi = np.sum(now * before, axis=0) / (np.sum(before**2, axis=0) + TINY)
+    phi += ((1 + phi) * _autocorrelation(span, 1).sum() + 2 * phi) / n
+    noise = max(1 - phi.mean() ** 2, 10 / n) / n  # at a unit root the error is about 3 / n
     trust = max(1 - noise / (phi.var() + TINY), 0)
-    return np.clip(phi.mean() + trust * (phi - phi.mean()), -1, 1)
+    phi = np.maximum(phi.mean() + trust * (phi - phi.mean()), -1)
+    # What a filter leaves of a random walk is a trend, while needless differencing does little.
+    return np.where((n * (1 - phi) < _UNIT_ROOT) & (phi > 0.5), 1.0, phi)
 
 
 def changes(series: np.ndarray, phi: np.ndarray | float) -> np.ndarray:
@@ -133,7 +151,7 @@ def whitened(series: np.ndarray, known: np.ndarray) -> np.ndarray:
     those are filtered afterwards. A slow factor under fast noise survives that, so the leading
     components' pasts are then regressed out, as far back as Akaike's criterion says.
     """
-    left = without(known, changes(series, persistence(series)))
+    left = without(known, changes(series, persistence(series, known)))
     df, pasts = len(left) - known.shape[1], [known]
     components = Space.of(left, df).vectors[:, :_LEADING]
     most = min(len(_lags(len(left))), df // (4 * max(components.shape[1], 1)))

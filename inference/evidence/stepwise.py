@@ -12,6 +12,7 @@ from pcca.inference.evidence import classical, rearranging
 from pcca.inference.evidence.adjusted import MOST_FLIPPED, Rows
 from pcca.inference.linalg import TINY
 
+_CROWDED = 1.25  # a flips' mean so far above a Gaussian's is past chance with ten or more columns
 GIVE_UP_AT = 0.5  # later components are then no candidates
 
 
@@ -58,14 +59,16 @@ class Stepwise:
         return all(fine for _, (_, fine) in zip(range(steps), self._excess(), strict=False))
 
     @property
-    def crowds_units(self) -> bool:
-        """Whether rows depend on each other within units that are too few for these columns.
+    def bearable(self) -> int | None:
+        """How many components each view may keep, if it has too many for its units.
 
-        Both views would then hold much the same directions, which residualising after a flip
-        pulls apart. Their leading components, with five units each, do not.
+        That is so if both views single out the same few rows or units, which residualising
+        after a flip pulls apart. With five units' worth for each component, they do not.
         """
-        crowded = not self.rows.are_units and sum(self.ranks) > self.rows.units / 2
-        return crowded and self.rows.are_real and not next(self._excess())[1]
+        ratio = next(self._excess())[0]
+        worth = min(self.rows.units, self.rows.df / max(ratio, 1))
+        crowded = self.rows.are_real and ratio > _CROWDED and sum(self.ranks) > worth / 2
+        return max(1, int(worth / 5)) if crowded else None
 
     def _rearranged(self, made: rearranging.Rearrangements) -> np.ndarray:
         p_values = np.ones(len(self.tests.wilks))

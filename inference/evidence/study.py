@@ -8,28 +8,31 @@ import numpy as np
 from pcca.inference.arrays import threads_for
 from pcca.inference.data.sample import Sample
 from pcca.inference.evidence import count, cycles, serial, taming
-from pcca.inference.evidence.adjusted import Adjusted, adjust
+from pcca.inference.evidence.adjusted import Adjusted, Rows, adjust
 from pcca.inference.evidence.count import Count
 from pcca.inference.evidence.serial import Clock
 from pcca.inference.evidence.tests import LEVEL, PairTest, Tester
+from pcca.inference.linalg import basis
 from pcca.inference.spec import Spec
 from pcca.inference.summaries.canonical import pairs
 
 _CLEAR = 0.005  # so that the order of independent rows hardly ever changes a limit
 _MEMORIES_A_RUN = 3  # a sandwich over such runs then misses about a sixth of the variance at worst
 _FEWEST_RUNS = 8
-_FLIPPED_RUNS = 50  # flips of so many lose next to no power
+_FLIPPED_RUNS = 20  # flips of fewer would lose over five points of power
 _MOST_DATES = 2000
 
 
 class Design(NamedTuple):
     """What is known of the rows: each one's group, their order in time, and the blocks within
-    which they may be permuted. With `robust`, gross rows are left out."""
+    which they may be permuted. With `robust`, gross rows are left out. With `runs`, the
+    units are runs of packed rows whose order may matter."""
 
     groups: np.ndarray | None = None
     clock: Clock | None = None
     blocks: np.ndarray | None = None
     robust: bool = False
+    runs: bool = False
 
 
 class Timing(NamedTuple):
@@ -83,6 +86,9 @@ def examine(sample: Sample, spec: Spec, design: Design) -> Study:
         elif design.clock and (dependent := _dependent(sample, adjusted, design.clock)):
             adjusted, tested, unit, timing = _series(adjusted, design.clock, dependent)
             sample = sample._replace(unit=unit)
+        elif design.runs and not sample.simulated:
+            tested, timing = _drifting(sample, adjusted)
+            adjusted = tested
         every = pairs(len(sample.ys))
         # With many pairs, each is tested at a level that takes more rearrangements to reach.
         spec = spec._replace(rearrangements=max(spec.rearrangements, 60 * (len(every) - 1)))
@@ -109,6 +115,22 @@ def _dependent(sample: Sample, adjusted: Adjusted, clock: Clock) -> tuple[int, .
     return tuple(map(int, np.flatnonzero(faint))) if p_values.min() < _CLEAR / views else ()
 
 
+def _drifting(sample: Sample, adjusted: Adjusted) -> tuple[Adjusted, Timing]:
+    """Runs bear short memory. If even their means drift, each run gets a level of its own."""
+    rows, ones = adjusted.rows, sample.x[:, :1]
+
+    def means(values: np.ndarray) -> np.ndarray:
+        return rows.sums(ones * values) / rows.sizes[:, None]
+
+    count, root = len(rows.sizes), np.sqrt(rows.sizes)[:, None]
+    runs = Rows(basis(root), np.arange(count), np.ones(count))
+    residuals = Adjusted.of(runs, [root * means(view) for view in adjusted.views])
+    raw = sample._replace(x=means(sample.x), ys=tuple(map(means, sample.ys)))
+    if len(dependent := _dependent(raw, residuals, Clock(runs.unit))) < 2:
+        return adjusted, Timing()
+    return adjusted.given(ones * (rows.unit[:, None] == runs.unit)), Timing(dependent, count)
+
+
 def _panel(adjusted: Adjusted, clock: Clock) -> tuple[Adjusted, Timing]:
     """Flips of groups allow for all within them, but not for what they share at a time."""
     assert clock.time is not None
@@ -118,7 +140,7 @@ def _panel(adjusted: Adjusted, clock: Clock) -> tuple[Adjusted, Timing]:
         terms = (date[:, None] == np.arange(1, len(dates))).astype(float)
     else:
         order = np.lexsort((time, adjusted.rows.unit))
-        series = [serial.watched(view[order]) for view in adjusted.views]
+        series = [view[order] for view in adjusted.views]
         terms = serial.trend(series, adjusted.rows.known[order], time[order])[np.argsort(order)]
     return adjusted.given(terms), Timing(trend=terms.shape[1])
 
@@ -128,40 +150,40 @@ def _series(
 ) -> tuple[Adjusted, Adjusted, np.ndarray, Timing]:
     """The views for refits and for tests, and the coefficients' units."""
     order, back, n = clock.order, np.argsort(clock.order), len(clock.order)
+    steps, known = clock.steps(), adjusted.rows.known[order]
+    # A filter mixes each row's covariates with those of the row before.
+    lagged = np.vstack([known[:1], known[:-1]])[back, : adjusted.rows.df // 2]
 
-    def watched(views: Adjusted) -> list[np.ndarray]:
-        return [serial.watched(views.views[m][order]) for m in dependent]
-
-    def runs(series: np.ndarray) -> tuple[float, float]:
+    def runs(views: Adjusted) -> tuple[float, float]:
         """A length for them, and a filter's phi if without one they would be too few."""
+        series = np.hstack([serial.watched(views.views[m][order]) for m in dependent])
         phi, most = 0.0, max(n / _FEWEST_RUNS, 1)
         if _MEMORIES_A_RUN * serial.memory(series) > most:
-            phi = float(serial.persistence(series).max())
+            span = basis(np.hstack([views.rows.known, lagged]))[order]
+            phi = float(serial.persistence(series, span).max())
         return min(_MEMORIES_A_RUN * serial.memory(serial.changes(series, phi)), most), phi
 
-    # Coefficients are not adjusted for time, so their limits must bear a trend as well.
-    length, phi = runs(np.hstack(watched(adjusted)))
-    unit = clock.runs(length)
-    steps, known = clock.steps(), adjusted.rows.known[order]
-    frequencies = cycles.lines(np.hstack([adjusted.views[m][order] for m in dependent]), steps)
-    waves = cycles.waves(
-        serial.with_harmonics(frequencies, steps[-1])[: adjusted.rows.df // 8], steps
-    )
-    trend = serial.trend(watched(adjusted), np.hstack([known, waves]), steps.astype(float))
+    series = [adjusted.views[m][order] for m in dependent]
+    frequencies = cycles.lines(np.hstack(series), steps)
+    every = serial.with_harmonics(frequencies, steps[-1])[: adjusted.rows.df // 16]
+    waves = cycles.waves(every, steps)
+    trend = serial.trend(series, np.hstack([known, waves]), steps.astype(float))
     levels = adjusted.given(np.hstack([trend, waves])[back])
-    timing = Timing(dependent, trend.shape[1], tuple(1 / f for f in frequencies), phi)
+    # Coefficients are not adjusted for time, so their limits must bear a trend as well.
+    length, phi = runs(adjusted)
+    unit, timing = (
+        clock.runs(length),
+        Timing(dependent, trend.shape[1], tuple(1 / f for f in frequencies), phi),
+    )
     if len(dependent) < 2:  # then the products of two views' rows are independent
         return levels, levels, unit, timing
 
-    # A filter mixes each row's covariates with those of the row before.
-    lagged = np.vstack([known[:1], known[:-1]])[back]
-    wider = levels.given(lagged if 2 * lagged.shape[1] < levels.rows.df else lagged[:, :0])
-    tested = wider.mapped(
-        levels, lambda m, y, own: serial.whitened(y, own) if m in dependent else y, order
-    )
-    length, own_phi = runs(np.hstack(watched(levels)))
+    def whitened(m: int, view: np.ndarray, known: np.ndarray) -> np.ndarray:
+        return serial.whitened(view, known) if m in dependent else view
+
+    wider, (length, phi) = levels.given(lagged), runs(levels)
+    tested = wider.mapped(adjusted, whitened, order)
     tested = tested.in_units(clock.runs(max(min(length, n / _FLIPPED_RUNS), 1)))
-    if own_phi:
-        levels = wider.mapped(levels, lambda m, y, own: serial.changes(y, own_phi), order)
-    timing = timing._replace(of_changes=bool(own_phi))
-    return levels.in_units(clock.runs(length)), tested, unit, timing
+    if phi:
+        levels = wider.mapped(adjusted, lambda m, view, _: serial.changes(view, phi), order)
+    return levels.in_units(clock.runs(length)), tested, unit, timing._replace(of_changes=bool(phi))

@@ -34,14 +34,13 @@ def scaled(
 
 
 def evened(adjusted: Adjusted) -> Adjusted:
-    """Scaled as Student's t with 4 degrees of freedom would (Lange, Little and Taylor, 1989).
+    """With no row larger than the median one.
 
-    The more columns there are to measure a row's size, the more nearly equal all rows become.
+    Small rows are not blown up, since a misfit of the covariates can be most of what they hold.
     """
 
     def even(_: int, view: np.ndarray, known: np.ndarray) -> np.ndarray:
-        width = view.shape[1]
-        return scaled(known, view, lambda sizes: ((4 + width) / (4 + width * sizes)) ** 0.5)[0]
+        return scaled(known, view, lambda sizes: np.maximum(sizes, 1) ** -0.5)[0]
 
     return adjusted.mapped(adjusted, even)
 

@@ -91,8 +91,8 @@ class Tester(NamedTuple):
         else:
             pair = evened(pair) if rows.are_real else pair
             name, sets = "sign flips", self._sets(pair)
-            if any(own.crowds_units for own in sets.values()):
-                sets = {"leading components": _stepwise(pair, [max(1, int(rows.units / 5))] * 2)}
+            if most := min(filter(None, (own.bearable for own in sets.values())), default=0):
+                sets = {"leading components": _stepwise(pair, [most] * 2)}
             table = [own.by_flips(spec.rearrangements, spec.seed) for own in sets.values()]
         if blocks is not None:
             how, name = (spec.rearrangements, spec.seed, blocks), "permutation"

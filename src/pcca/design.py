@@ -19,11 +19,13 @@ def design(source: Source, request: Request) -> Design:
                 "permutation tests need rows that this fit does not hold; use test='auto', or "
                 "fit a subset in memory"
             )
-        return Design()
+        return Design(
+            runs=request.is_careful and request.order_may_matter and request.test == "auto"
+        )
     groups, time, blocks = (source.structure.get(what) for what in ("groups", "time", "blocks"))
     order, views = source.rows.order, len(source.columns)
     # A test reaches its level only if it has more rearrangements than one over that level.
-    needed = np.log(views * (views - 1) / 2 / LEVEL)
+    needed = np.log(max(views * (views - 1) / 2, 1) / LEVEL)
     if groups is not None and (count := groups.max() + 1) - 1 < needed / np.log(2):
         raise InputError(
             f"there are {count} groups, too few for any test, which needs "

@@ -112,10 +112,9 @@ class Plan(NamedTuple):
 
 def plan(source: Source, request: Request) -> Plan:
     """Standardise the data, resolve the model and the method, and run the tests."""
-    known, source = (
-        design.design(source, request),
-        source.with_terms() if request.is_careful else source,
-    )
+    known = design.design(source, request)
+    if request.is_careful:
+        source = source.with_terms(known.clock.order if known.clock else None)
     layout, sample, data, notes = standardise(source, request.scaling, not callable(request.model))
     spec, chosen = resolve(request, data, layout)
     own_rows = _own_rows(spec, source, layout, data) if spec.custom else None
@@ -165,7 +164,7 @@ def carry_out(planned: Plan, level: float) -> Fit:
     )
     used = settings(request, spec, data, k) | {
         "own_likelihood": own_rows is not None,
-        "units": len(study.adjusted.rows.sizes),
+        "groups": 0 if study.design.groups is None else int(study.design.groups.max()) + 1,
         "added_terms": layout.added.labels if layout.added else [],
         "serially_dependent": [layout.names[m] for m in study.timing.dependent],
     }

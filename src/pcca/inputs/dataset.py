@@ -56,24 +56,27 @@ class Source(NamedTuple):
     added: Added | None = None
     searched: bool = False
 
-    def with_terms(self) -> "Source":
-        """After a search, if it still needs one and has the rows for it."""
+    def with_terms(self, order: np.ndarray | None) -> "Source":
+        """After a search, if it still needs one and has the rows. `order` puts them in time."""
         if self.searched or self.rows is None:
             return self
         values, p = self.rows.values, len(self.encoding.names)
         some = confounding.some_rows(len(values))
-        added = self.search(values[:, :p], some, values[some, p:])
+        added = self.search(values[:, :p], some, values[some, p:], order)
         whole = Digest(added.inserted(values)) if added else self.digest
         return self._replace(digest=whole, added=added, searched=True)
 
-    def search(self, x: np.ndarray, some: np.ndarray, cells: np.ndarray) -> Added | None:
+    def search(
+        self, x: np.ndarray, some: np.ndarray, cells: np.ndarray, order: np.ndarray | None
+    ) -> Added | None:
         """`cells` are the views' in `some` rows. Values too large to square are refused later."""
         if not np.fmax.reduce(np.abs(cells), axis=None, initial=0) < 1e150 or len(self.columns) < 2:
             return None
         ys = np.split(cells, np.cumsum(list(map(len, self.columns.values())))[:-1], axis=1)
         groups = self.structure["groups"][some] if "groups" in self.structure else None
+        order = None if order is None else np.argsort(np.argsort(order)[some])
         with threads_for(cells.size):
-            return confounding.choose(x, self.encoding.positions(), ys, some, groups)
+            return confounding.choose(x, self.encoding.positions(), ys, some, groups, order)
 
 
 def read(
@@ -145,7 +148,7 @@ def gather(
     if search and not source.searched:
         some = confounding.some_rows(len(used))
         (values,) = checked(joined.chunks(x, used[some], len(some)), cells)
-        added = source.search(x[used], some, values[:, x.shape[1] :])
+        added = source.search(x[used], some, values[:, x.shape[1] :], None)
         source, x = source._replace(added=added, searched=True), added.inserted(x) if added else x
     with np.errstate(over="ignore", invalid="ignore"):
         chunks = checked(joined.chunks(x, used, limits.chunk_rows(width)), cells)

@@ -1,0 +1,211 @@
+"""Groups, time, curved effects and gross rows. benchmarks/dependence.py has the long studies."""
+
+import dependence as study
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from calibration import n_shared
+from cases import assert_same, fit, low
+from generators import diffuse, hidden
+
+import pcca
+from pcca.cli import main
+from pcca.inference.evidence.adjusted import Adjusted, Rows
+from pcca.inference.evidence.groups import between_and_within
+
+NARROW, WIDE = (200, (5, 4)), (80, (100, 60))
+KINDS = [
+    (NARROW, study.autoregressive),
+    (WIDE, study.random_walks),
+    (NARROW, study.trend_and_week),
+    (WIDE, study.families),
+    (NARROW, study.panel),
+    (NARROW, study.curved),
+    (NARROW, study.interaction),
+    (NARROW, study.gaps_by_other_view),
+    (WIDE, study.gross_rows),
+]
+
+
+@pytest.mark.parametrize(("shape", "kind"), KINDS, ids=lambda v: getattr(v, "__name__", ""))
+def test_trouble_makes_no_finding_and_hides_no_strong_one(shape, kind):
+    assert study.found(shape, [kind], runs=30) <= 0.15
+    assert study.found(shape, [kind], runs=6, link=1.5) > 0.8
+
+
+def test_time_none_asserts_independence_and_time_orders_the_rows():
+    _, (views, x) = study.made(0, NARROW, [study.random_walks])
+    ordered = fit(views, x)
+    assert "depend on their neighbours in the order given" in " ".join(ordered.notes)
+    assert (ordered.n_shared, fit(views, x, time=None).n_shared > 0) == (0, True)
+    assert fit(views, x, model="ppcca").n_shared > 0
+
+    mixed = np.random.default_rng(0).permutation(200)
+    days = pd.Timestamp("2020") + pd.to_timedelta(mixed, "D")
+    shuffled = [y[mixed] for y in views], x.iloc[mixed].reset_index(drop=True).assign(day=days)
+    timed = fit(*shuffled, time="day")
+    assert timed.covariate_names == ["age", "site"]
+    assert timed.correlations.p_value[0] == pytest.approx(ordered.correlations.p_value[0])
+    assert fit(*shuffled, time="day", model="ppcca").n_shared == 0
+
+
+@pytest.mark.parametrize("keys", [["a0"], ["age"], ["old", "b1"]])
+def test_sorted_rows_lose_nothing(keys):
+    views, x = low(300)
+    x = x.assign(old=x.age > 0)
+    order = pd.concat([*views.values(), x], axis=1).sort_values(keys).index
+    result = fit({name: view.loc[order] for name, view in views.items()}, x.loc[order])
+    assert_same(result, fit(views, x), 1e-9)
+
+
+def test_links_between_groups_count_as_well_as_those_within():
+    rng, family = np.random.default_rng(0), np.repeat(np.arange(40), 4)
+    for z in (
+        rng.standard_normal((40, 1))[family],
+        np.resize([1, -1], 160)[:, None] * rng.random((40, 1))[family],
+    ):
+        views = [2 * z + rng.standard_normal((160, 3)) for _ in range(2)]
+        assert fit(views, groups=family).n_shared == 1
+
+
+def test_between_and_within_are_an_orthogonal_change_of_rows():
+    rng, unit = np.random.default_rng(0), np.array([2, 0, 1, 1, 2, 2, 3, 1, 2])
+    y = rng.standard_normal((9, 3))
+    within = between_and_within(Adjusted.of(Rows(np.zeros((9, 0)), unit, np.ones(9)), [y, y]))
+    centred = y - pd.DataFrame(y).groupby(unit).transform("mean").to_numpy()
+    rows = within["within groups"].views[0]
+    assert len(rows) == 5
+    np.testing.assert_allclose(rows.T @ rows, centred.T @ centred)
+
+
+def test_coefficients_limits_are_clustered():
+    own, (views, x) = study.made(0, (800, (5, 4)), [study.families])
+    ours = fit(views, x, **own.structure).coefficients.query("covariate == 'age'").iloc[0]
+    design = sm.add_constant(pd.get_dummies(x, drop_first=True, dtype=float))
+    ols = sm.OLS(views[0][:, 0], design).fit(cov_type="cluster", cov_kwds=own.structure)
+    assert (ours.upper - ours.lower) / 2 == pytest.approx(1.66 * ols.bse.age, rel=0.03)
+
+
+def test_a_named_prior_goes_by_coordinate_ascent_if_rows_are_dependent():
+    result = fit(*low(), prior=pcca.Prior(ard_rate=0.01), groups=np.arange(120) // 3)
+    assert (result.settings["method"], result.interval_method) == ("cavi", "resampling")
+
+
+def test_added_terms_are_named_carried_and_leave_the_coefficients_their_meaning(tmp_path):
+    _, (views, x) = study.made(0, (2400, (5, 4)), [study.curved, study.interaction])
+    train, new = ([[y[rows] for y in views], x[rows]] for rows in (slice(400), slice(400, None)))
+    result, linear = fit(*train), fit(*train, formula="age + site")
+    assert (result.n_shared, linear.n_shared > 0) == (0, True)
+    assert "'curved age'" in result.summary().replace("\n ", "")
+    assert "age x site" in result.settings["added_terms"]
+    assert linear.settings["added_terms"] == fit(*train, **pcca.PAPER).settings["added_terms"] == []
+    assert result.coefficients.covariate.unique().tolist() == ["age", "site[1]", "site[2]"]
+    np.testing.assert_allclose(
+        result.coefficients.estimate, linear.coefficients.estimate, atol=1e-3
+    )
+
+    result.save(tmp_path / "fit.nc")
+    fits = (pcca.load(tmp_path / "fit.nc"), linear)
+    errors = [
+        np.mean((one.predict({}, new[1])["view1"].to_numpy() - new[0][0]) ** 2) for one in fits
+    ]
+    assert errors[0] < 0.8 * errors[1]
+    assert result.to_arviz([]).posterior.coef_view1.shape[-1] == 3
+
+
+def test_tables_too_large_to_keep_get_terms_and_drift_is_no_link(monkeypatch):
+    monkeypatch.setattr("pcca.limits.MAX_COPIED_CELLS", 1000)
+    monkeypatch.setattr("pcca.inference.data.digest.KEPT_CELLS", 20_000)
+    for kind in (study.curved, study.random_walks):
+        assert study.found((6000, (5, 4)), [kind], runs=8) <= 0.25
+    views, x = diffuse(6000, 0, (5, 4), [0.12])[:2]
+    order = np.argsort(views[0][:, 0])
+    views[0][5, 1] = np.nan
+    result = fit([y[order] for y in views], x[order])
+    assert (result.n_shared, result.tests.n_rows[0], result.settings["serially_dependent"]) == (
+        1,
+        6000,
+        [],
+    )
+
+
+def test_gross_rows_are_named_and_change_no_finding():
+    views, x = low()
+    clean = fit(views, x)
+    views["a"].iloc[[3, 70]] += [[60, -45, 0, 30, 80]]
+    result = fit(views, x)
+    assert "Rows 's0003', 's0070' lie far outside" in " ".join(result.notes)
+    assert result.n_shared == clean.n_shared
+    assert result.correlations.estimate[0] == pytest.approx(
+        clean.correlations.estimate[0], abs=0.02
+    )
+
+
+def test_a_link_in_a_few_of_many_columns_is_found_and_placed():
+    result = fit(study.few_of_many(0))
+    assert result.n_shared == 1
+    assert result.correlations.held_out[0] > 0.65
+    top = result.loadings.assign(size=lambda t: t.estimate.abs()).nlargest(5, "size")
+    assert sorted(top.view + top.feature) == ["view10", "view11", "view12", "view20", "view21"]
+
+
+def test_a_strong_link_is_found_with_most_cells_missing():
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal((80, 1))
+    assert n_shared(hidden([0.5 * z + rng.standard_normal((80, 200)) for _ in "ab"], 0.8, 0)) == 1
+
+
+def test_pairs_that_share_different_factors_get_components_of_their_own():
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal((1000, 2))
+    result = fit(
+        {name: z[:, [m // 2]] + rng.standard_normal((1000, 4)) for m, name in enumerate("abcd")}
+    )
+    sizes = result.loadings.groupby(["component", "view"]).estimate.mean().unstack()
+    np.testing.assert_allclose(sizes.sort_values("a"), [[0, 0, 1, 1], [1, 1, 0, 0]], atol=0.12)
+
+
+def test_views_never_seen_together_can_share_one_dimension():
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal((400, 1))
+    a, b, c = (z + rng.standard_normal((400, 3)) for _ in range(3))
+    a[:200] = b[200:] = np.nan
+    assert fit([a, b, c]).n_shared == 1
+
+
+def test_a_huge_effect_is_not_taken_for_a_factor():
+    z, x, *noise = np.random.default_rng(0).standard_normal((4, 100, 1))
+    result = fit([z + e + 1e5 * x for e in noise], x)
+    np.testing.assert_allclose(result.coefficients.estimate, 1e5, atol=1)
+
+
+BAD = {
+    "groups must have an entry for each row": {"groups": np.arange(119)},
+    "time must have an entry for each row": {"time": np.arange(121)},
+    "groups is missing in rows 's0000'": {"groups": [None, *range(119)]},
+    "time is missing in rows 's0001'": {"time": [0, np.nan, *range(118)]},
+    "4 groups, too few.*as a covariate": {"groups": np.arange(120) % 4},
+    "nothing to permute": {"blocks": np.arange(120)},
+    "give no order": {"time": np.resize(["spring", "autumn"], 120)},
+    "groups='family' is not among": {"groups": "family"},
+    "cannot respect groups": {"groups": np.arange(120) // 3, "test": "wilks"},
+}
+
+
+@pytest.mark.parametrize("message", BAD)
+def test_bad_structure_names_its_cause(message):
+    with pytest.raises(pcca.InputError, match=message):
+        fit(*low(), **BAD[message])
+
+
+def test_the_command_takes_groups_and_time(tmp_path, capsys):
+    own, (views, x) = study.made(0, NARROW, [study.panel])
+    parts = [pd.DataFrame(y).add_prefix(name) for y, name in zip(views, "uv", strict=True)]
+    day = pd.Timestamp("2020-01-20") + pd.to_timedelta(own.structure["time"], "D")
+    table = pd.concat([*parts, x[["age"]]], axis=1).assign(who=own.structure["groups"], day=day)
+    table.to_csv(tmp_path / "t.csv", index=False, date_format="%d/%m/%Y")
+    flags = "--view u=u* --view v=v* --covariates age --groups who --time day --quiet"
+    assert main(["fit", str(tmp_path / "t.csv"), *flags.split()]) == 0
+    expected = fit(dict(zip("uv", parts, strict=True)), x[["age"]], **own.structure)
+    assert capsys.readouterr().out.strip() == expected.summary()

@@ -28,7 +28,7 @@ def quiet_fit(*arguments, **keywords):
 def n_shared(views, covariates=None, **structure):
     """`pcca.fit(...).n_shared`. Tests alone decide that, so no model is fitted."""
     source = dataset.read(views, covariates, search=True, **structure)
-    return plan(source, Request()).study.count.total
+    return plan(source, Request()).study.shared.total
 
 
 def coefficient_error(estimate, simulation):

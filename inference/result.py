@@ -64,7 +64,7 @@ def analyse(
     The covariates after the first `linear` are added terms. `rows` are for a likelihood of the
     user's own.
     """
-    sample, shared = study.sample, study.count
+    sample, shared = study.sample, study.shared
     with threads_for(data.cells):
         posterior = run(sample, data, spec, shared.total, rows)
     if spec.count == "ard" and posterior.factors is not None:
@@ -75,12 +75,12 @@ def analyse(
     if spec.method in ("gibbs", "nuts"):
         faults = mixing.faults(posterior.distribution.draws(), shared.by_pair)
         posterior = posterior._replace(converged=not faults)
-    findings = partial(_findings, study._replace(count=shared), spec, posterior, linear)
+    findings = partial(_findings, study._replace(shared=shared), spec, posterior, linear)
     return Result(posterior, study.tests, shared, findings), faults
 
 
 def _findings(study: Study, spec: Spec, posterior: Posterior, linear: int) -> Findings:
-    point, shared, n_views = posterior.point, study.count, len(posterior.point)
+    point, shared, n_views = posterior.point, study.shared, len(posterior.point)
     pairs, models = canonical.pairs(n_views), canonical.correlations(point)
     # PPCCA shows the dimension it was given; the others what is supported, and one more.
     k = posterior.n_components if spec.model == "ppcca" else shared.total

@@ -133,7 +133,7 @@ def test_tables_too_large_to_keep_get_terms_and_drift_is_no_link(monkeypatch):
 def test_gross_rows_are_named_and_change_no_finding():
     views, x = low()
     clean = fit(views, x)
-    views["a"].iloc[[3, 70]] += [[60, -45, 0, 30, 80]]
+    views["a"].iloc[[3, 70]] += [60, -45, 0, 30, 80]
     result = fit(views, x)
     assert "Rows 's0003', 's0070' lie far outside" in " ".join(result.notes)
     assert result.n_shared == clean.n_shared

@@ -52,7 +52,9 @@ def choose(
         return None
     added = Added([], [], x.min(axis=0), x.max(axis=0), np.zeros(0))
     own, ones = added.scaled(x[some]), np.ones((len(some), 1))
-    blocks = {name: [((j, None),) for j in columns] for name, columns in sorted(covariates.items())}
+    blocks: dict[str, list[Term]] = {
+        name: [((j, None),) for j in columns] for name, columns in sorted(covariates.items())
+    }
     levels = {
         name: 0
         for name, columns in sorted(covariates.items())

@@ -53,7 +53,7 @@ class Judge:
     def __init__(self, study: Study, spec: Spec, posterior: Posterior) -> None:
         self.adjusted, self.count, self.spec, self.posterior = (
             study.adjusted,
-            study.count,
+            study.shared,
             spec,
             posterior,
         )

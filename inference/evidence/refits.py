@@ -133,7 +133,7 @@ def _in_order(folds: Folds, views: Sequence[int], weights: list[np.ndarray]) -> 
         ys = folds.training(fold).views
         # Summed over the views, the variates of a component add up and those of noise do not.
         whole, refit = (
-            unit_columns(sum(ys[m] @ w[at] for m, w in zip(views, weights, strict=True)))
+            unit_columns(np.sum([ys[m] @ w[at] for m, w in zip(views, weights, strict=True)], 0))
             for at in (0, fold + 1)
         )
         likeness = np.abs(whole.mT @ refit)

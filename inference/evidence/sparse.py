@@ -29,7 +29,7 @@ def largest(a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
     return [np.minimum(np.concatenate(first), 1.0, dtype=float), np.minimum(second, 1)]
 
 
-def by_chance(r: np.ndarray, df: float, pairs: int) -> np.ndarray:
+def by_chance(r: np.ndarray | float, df: float, pairs: int) -> np.ndarray:
     """Bonferroni's bound on so large a correlation among so many pairs of Gaussian columns."""
     return pairs * betainc(max(df - 1, 1) / 2, 0.5, 1 - r**2)
 

@@ -59,7 +59,7 @@ class Study(NamedTuple):
     timing: Timing
     gross: np.ndarray
     tests: list[PairTest]
-    count: Count
+    shared: Count
 
     @property
     def is_dependent(self) -> bool:

@@ -109,7 +109,9 @@ class Tester(NamedTuple):
         )
         if single and not test.count(self.level):  # it is dear, so it waits for the rest to fail
             tops = sparse.largest(*pair.views)
-            p_value = np.array([sparse.p_value(rows, *pair.views, tops[0].max(), LEVEL)])
+            p_value = np.array(
+                [sparse.p_value(rows, pair.views[0], pair.views[1], tops[0].max(), LEVEL)]
+            )
             test = test._replace(
                 name=f"{name}, single columns", p_values=_combined([*table, p_value], shares)
             )

@@ -112,7 +112,11 @@ class Tables:
         """The tests behind `p_value`, with Wilks's and Pillai's statistics where they apply."""
         parts = []
         for (a, b), test in zip(self._pairs, self._result.tests, strict=True):
-            table = {"view_a": a, "view_b": b, "component": np.arange(len(test.p_values)) + 1}
+            table: dict[str, Any] = {
+                "view_a": a,
+                "view_b": b,
+                "component": np.arange(len(test.p_values)) + 1,
+            }
             table |= {"test": test.name, "n_rows": test.n_rows}
             table |= {"p_value": np.maximum.accumulate(test.p_values)}
             parts.append(pd.DataFrame(table | (test.classical._asdict() if test.classical else {})))

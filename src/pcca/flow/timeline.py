@@ -10,6 +10,7 @@ from pcca.errors import InputError, listed
 from pcca.inference.series.rhythm import Rhythm
 from pcca.inputs import covariates as encoder
 from pcca.inputs.join import Joined, join
+from pcca.inputs.structure import since_start
 
 MAX_TRIALS = 2000
 
@@ -93,7 +94,9 @@ def _clock(labels: pd.Index) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.nda
         )
     if trial.max() >= MAX_TRIALS:
         raise InputError(f"there are over {MAX_TRIALS:,} trials; the index must be (trial, time)")
-    times = _as_numbers(labels)
+    if labels.hasnans:
+        raise InputError("some rows have no time; give them one or remove them")
+    times = since_start(labels.to_series())
     order = np.lexsort((times, trial))
     times, trial, notes = times[order], trial[order], []
     same_trial, steps = np.diff(trial) == 0, np.diff(times)
@@ -115,20 +118,3 @@ def _clock(labels: pd.Index) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.nda
     time = np.append(0, np.cumsum(np.rint(steps / (step or 1))))
     late = np.rint(times[first] / (step or 1)) * (times[first].max() < times[last].min())
     return order, position, time - time[first] + late, trial, notes
-
-
-def _as_numbers(labels: pd.Index) -> np.ndarray:
-    if isinstance(labels, pd.PeriodIndex):
-        labels = labels.to_timestamp()
-    if labels.dtype.kind not in "iufmM":
-        try:
-            labels = pd.to_datetime(labels, format="ISO8601", utc=True)
-        except (ValueError, TypeError):
-            raise InputError(
-                f"rows are labelled {listed(labels[:2])}, which gives no order in time; index them "
-                "by numbers or dates, or pass arrays that are in order"
-            ) from None
-    if labels.hasnans:
-        raise InputError("some rows have no time; give them one or remove them")
-    since = labels - labels.min()
-    return np.asarray(since.total_seconds() if since.dtype.kind == "m" else since, float)

@@ -46,10 +46,14 @@ def numbers(what: str, column: pd.Series, labels: pd.Index) -> np.ndarray:
         raise InputError(
             f"{what} is missing in rows {listed(lacking)}; give every row a {_ONE[what]}"
         )
-    return _times(column) if what == "time" else pd.factorize(column)[0]
+    if what != "time":
+        return pd.factorize(column)[0]
+    if not np.isfinite(times := since_start(column)).all() or not times.any():
+        raise InputError("time must be finite, and differ between rows; correct it or leave it out")
+    return times
 
 
-def _times(column: pd.Series) -> np.ndarray:
+def since_start(column: pd.Series) -> np.ndarray:
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
         return column.cat.codes.to_numpy(float)
     column = column.astype(object).infer_objects() if column.dtype == "category" else column
@@ -59,11 +63,8 @@ def _times(column: pd.Series) -> np.ndarray:
             column = pd.to_datetime(column, format="ISO8601", utc=True)
         except (ValueError, TypeError):
             raise InputError(
-                f"time has values such as {listed(column[:2])}, which give no order; pass numbers, "
+                f"values such as {listed(column.iloc[:2])} give no order in time; use numbers, "
                 "dates or ordered categories"
             ) from None
     since = column - column.min()
-    times = np.asarray(since.dt.total_seconds() if since.dtype.kind == "m" else since, float)
-    if not np.isfinite(times).all() or not times.any():
-        raise InputError("time must be finite, and differ between rows; correct it or leave it out")
-    return times
+    return np.asarray(since.dt.total_seconds() if since.dtype.kind == "m" else since, float)

@@ -41,7 +41,7 @@ def test_commands_parse_and_links_resolve(page):
 
 def test_the_reference_lists_every_public_name():
     text = (ROOT / "docs" / "api.md").read_text()
-    members = [name for name in vars(pcca.Fit) if not name.startswith("_")]
+    members = [name for name in dir(pcca.Fit) if not name.startswith("_")]
     assert [name for name in [*pcca.__all__, *members] if f"`{name}" not in text] == []
 
 

@@ -6,6 +6,7 @@ Ours is the default model and count, with the paper's ARD on the covariates' eff
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from calibration import CASES, coefficient_error, quiet_fit, seeds
 
@@ -23,6 +24,18 @@ METHODS = {
 BOUNDS = {"low": (6, 10), "high": (12, 20)}
 
 
+def estimates(fit):
+    """`fit.coefficients.estimate`, without the refits that reading a table sets off."""
+    layout, views = fit._layout, fit._result.posterior.point
+    x, blocks = layout.effects, zip(layout.views, views, strict=True)
+    return np.vstack(
+        [
+            (w.coefficients[:, : len(x.used)] * np.outer(v.scale, 1 / x.scale))[v.order][:, x.order]
+            for v, w in blocks
+        ]
+    )
+
+
 def measure(name, n_rows, method, k, runs):
     """The share of right counts and the mean error in W_x; empty where the method cannot run."""
     case, results = CASES[name], []
@@ -32,7 +45,7 @@ def measure(name, n_rows, method, k, runs):
             fit = quiet_fit(simulation.views, simulation.covariates, **METHODS[method](k))
         except pcca.InputError:
             break
-        error = coefficient_error(fit.coefficients.estimate, simulation)
+        error = coefficient_error(estimates(fit), simulation)
         results.append({"right": fit.n_shared == case.n_shared, "error": error})
     return {"case": name, "rows": n_rows, "method": method, "K": k, **pd.DataFrame(results).mean()}
 

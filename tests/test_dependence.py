@@ -50,13 +50,62 @@ def test_time_none_asserts_independence_and_time_orders_the_rows():
     assert fit(*shuffled, time="day", model="ppcca").n_shared == 0
 
 
-@pytest.mark.parametrize("keys", [["a0"], ["age"], ["old", "b1"]])
+@pytest.mark.parametrize("keys", [["a0"], ["age"], ["old", "b1"], ["a1", "b1"]])
 def test_sorted_rows_lose_nothing(keys):
     views, x = low(300)
-    x = x.assign(old=x.age > 0)
+    x, views["a"] = x.assign(old=x.age > 0), views["a"].assign(a1=np.sign(views["a"].a1))
     order = pd.concat([*views.values(), x], axis=1).sort_values(keys).index
     result = fit({name: view.loc[order] for name, view in views.items()}, x.loc[order])
     assert_same(result, fit(views, x), 1e-9)
+
+
+def test_rows_sorted_by_what_both_views_feed_make_no_link():
+    def found(seed):
+        a, b = np.random.default_rng(seed).standard_normal((2, 150, 3))
+        order = np.argsort(a[:, 0] + b[:, 0])
+        return n_shared([a[order], b[order]]) > 0
+
+    assert sum(map(found, range(20))) <= 3
+
+
+def weekend(day):
+    return 2.0 * (day % 7 >= 5)
+
+
+# Each gives the structure of 150 rows, and an effect that the views have in common.
+CALENDARS = {
+    "missing days": lambda r: ({"time": (t := np.sort(r.choice(190, 150, False)))}, weekend(t)),
+    "several a day": lambda r: ({"time": (t := r.integers(0, 70, 150))}, weekend(t)),
+    "any times": lambda r: ({"time": (t := r.uniform(0, 10, 150))}, np.sin(2 * np.pi * t)),
+    "own dates": lambda r: (
+        {"groups": np.arange(150) // 5, "time": (t := r.integers(0, 400, 150))},
+        weekend(t),
+    ),
+    "visits in order": lambda r: ({"groups": np.arange(150) // 5}, np.arange(150) % 5 / 2),
+}
+
+
+@pytest.mark.parametrize("name", CALENDARS)
+def test_a_common_calendar_is_no_link_whatever_the_dates(name):
+    def found(seed):
+        structure, effect = CALENDARS[name](rng := np.random.default_rng(seed))
+        views = [effect[:, None] + rng.standard_normal((150, 3)) for _ in range(2)]
+        return n_shared(views, **structure) > 0
+
+    assert sum(map(found, range(15))) <= 3
+
+
+def test_short_series_are_not_taken_as_independent():
+    walks = np.random.default_rng(0).standard_normal((40, 2, 15, 3)).cumsum(axis=2)
+    assert sum(n_shared(list(pair), time=np.arange(15)) > 0 for pair in walks) <= 5
+
+
+def test_the_fewest_groups_allowed_can_show_a_link():
+    rng = np.random.default_rng(0)
+    views = list(2 * rng.standard_normal((140, 1)) + rng.standard_normal((2, 140, 3)))
+    assert n_shared(views, groups=np.arange(140) % 7) == 1
+    with pytest.raises(pcca.InputError, match=r"6 groups, too few.*needs 7"):
+        n_shared(views, groups=np.arange(140) % 6)
 
 
 def test_links_between_groups_count_as_well_as_those_within():

@@ -81,14 +81,12 @@ def choose(
         shown = np.sort(_shown(rows, order, ys, [fresh[at] for at in usable]), axis=0)
         # Once a covariate is known to be curved, asking how curved is no search.
         refines = np.array([bool(levels.get(candidates[at][0])) for at in usable])
-        confounds = np.where(
+        passes = np.where(
             refines, shown[1] < 2 * _FAINT, (shown[0] < _CLEAR / len(usable)) & (shown[1] < _FAINT)
         )
-        if not confounds.any():
+        if not passes.any():
             break
-        best = usable[
-            int(np.argmin(np.where(confounds, np.log(shown[:2] + 1e-300).sum(0), np.inf)))
-        ]
+        best = usable[int(np.argmin(np.where(passes, np.log(shown[:2] + 1e-300).sum(0), np.inf)))]
         name, level, terms = candidates[best]
         new = independent_columns(np.hstack([known, evaluate(terms, own)]))[known.shape[1] :]
         added.terms.extend(term for term, is_new in zip(terms, new, strict=True) if is_new)
@@ -107,6 +105,14 @@ def choose(
         return None
     design = np.column_stack([np.ones(len(x)), whole := added.scaled(x)])
     return added._replace(linear=np.linalg.lstsq(design, evaluate(added.terms, whole))[0])
+
+
+def confounds(rows: Rows, ys: Sequence[np.ndarray], terms: np.ndarray) -> bool:
+    """Whether two of the views show these columns."""
+    if not (fresh := _fresh(rows.known, terms)).size:
+        return False
+    shown = np.sort(_shown(rows, None, ys, [fresh])[:, 0])
+    return bool(shown[0] < _CLEAR and shown[1] < _FAINT)
 
 
 def _times(first: list[Term], second: list[Term], most: int) -> list[Term]:

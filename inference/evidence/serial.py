@@ -3,15 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.fft import next_fast_len, rfft
 from scipy.special import chdtrc, ndtr
 
 from pcca.inference.data.terms import CURVES, curve, evaluate
+from pcca.inference.evidence import cycles
 from pcca.inference.evidence.adjusted import Adjusted, Space
 from pcca.inference.linalg import TINY, basis, principal, unit_columns, without
 
 _LEADING = 10  # components of a view that are watched; slow ones gather variance, so they lead
 _WALK = 5  # a term fitted to a random walk gains about 3.5 in deviance, which must not pay
 _UNIT_ROOT = 14  # Dickey and Fuller's 5% point of n (1 - phi)
+_SPARSEST = 20  # steps for each date, past which `cycles` would not search
 _MOST_LAGS = 24  # a day of hours, or two years of months
 
 
@@ -44,12 +47,13 @@ def watched(view: np.ndarray) -> np.ndarray:
     return np.vstack([halves[0] @ axes[1] @ right.T, halves[1] @ axes[0] @ left])
 
 
-def dependence(adjusted: Adjusted, order: np.ndarray) -> np.ndarray:
+def dependence(adjusted: Adjusted, clock: "Clock") -> np.ndarray:
     """A p-value for each view, of its rows being independent in this order.
 
     Lag 1 is judged in all components alike, in any of them, and in any column; later lags in all
-    alike. Each of these four gets a quarter of the level.
+    alike; and cycles by the periodogram. Each of these five gets a fifth of the level.
     """
+    order, steps = clock.order, np.rint(clock.steps()).astype(int)
     known, lags, out = adjusted.rows.known[order], _lags(len(order)), []
     for m, (view, df) in enumerate(zip(adjusted.views, adjusted.dfs, strict=True)):
         series, there = adjusted.space(m).vectors[order, :_LEADING], adjusted.present[m][order]
@@ -63,22 +67,39 @@ def dependence(adjusted: Adjusted, order: np.ndarray) -> np.ndarray:
         alike = 2 * ndtr(-np.abs(scores.sum(axis=1)) / max(series.shape[1], 1) ** 0.5)
         tails = [alike[0], chdtrc(series.shape[1], np.sum(scores[0] ** 2))]
         tails += [2 * len(columns) * ndtr(-np.abs(columns).max()), len(lags) * alike.min()]
-        out.append(4 * np.nanmin(tails))
+        out.append(5 * np.nanmin([*tails, _highest_peak(series, steps[there], df)]))
     return np.array(out)
 
 
+def _highest_peak(series: np.ndarray, steps: np.ndarray, df: int) -> float:
+    """The chance of so high a peak in orthonormal columns' periodogram. Unlike lags, it is not
+    thrown by missing or repeated dates."""
+    size = next_fast_len(2 * steps.max(initial=4), real=True)
+    spectra = (np.abs(rfft(np.bincount(steps, one), size)) ** 2 for one in series.T)
+    # Close to half a cycle a step there is no sine, so peaks run high; lag 1 sees those.
+    power = sum(spectra, np.zeros(size // 2 + 1))[:-2]
+    return len(power) * chdtrc(2 * series.shape[1], 2 * power.max() * df / max(len(series), 1))
+
+
 def sorted_by(x: np.ndarray, ys: list[np.ndarray]) -> np.ndarray:
-    """Cubics of the columns that the rows are sorted by, wholly or within runs of a covariate."""
-    changes = np.diff(x, axis=0) != 0
+    """Cubics of the columns that the rows are sorted by, wholly or within runs of another."""
+    tables = (x, *ys)
+    steps = [np.diff(table, axis=0) for table in tables]
     # Runs must be long enough that a column is not in order within them by chance.
-    within = ~changes[:, changes.mean(axis=0) < 0.1].any(axis=1)
+    runs = [np.count_nonzero(own, axis=0) < 0.1 * len(own) for own in steps]
+    runs[1:] = [run & _is_monotone(own) for run, own in zip(runs[1:], steps[1:], strict=True)]
+    within = ~np.hstack([own[:, run] for own, run in zip(steps, runs, strict=True)]).any(axis=1)
     found = []
-    for table in (x, *ys):
-        steps = np.diff(table, axis=0)[within if within.mean() > 0.8 else slice(None)]
-        rises, falls = np.any(steps > 0, axis=0), np.any(steps < 0, axis=0)
-        found += list(unit_columns(np.nan_to_num(table[:, rises != falls])).T)
+    for table, own, run in zip(tables, steps, runs, strict=True):
+        # A column of runs is in order over the whole table, and the others within its runs.
+        keys = run & _is_monotone(own) | _is_monotone(own[within] if within.mean() > 0.8 else own)
+        found += list(unit_columns(np.nan_to_num(table[:, keys])).T)
     # A row without the column comes last, and has only that in common with its neighbours.
     return np.reshape([c**power for c in found for power in (1, 2, 3)], (-1, len(x))).T
+
+
+def _is_monotone(steps: np.ndarray) -> np.ndarray:
+    return np.any(steps > 0, axis=0) != np.any(steps < 0, axis=0)
 
 
 def trend(views: list[np.ndarray], known: np.ndarray, time: np.ndarray) -> np.ndarray:
@@ -104,12 +125,16 @@ def trend(views: list[np.ndarray], known: np.ndarray, time: np.ndarray) -> np.nd
     return curves[np.argmin(list(map(cost, curves)), axis=0).max()]
 
 
-def with_harmonics(frequencies: list[float], length: int) -> list[float]:
-    """A weekly pattern is no sine, and its harmonics confound even when too faint to be found."""
-    out = list(frequencies)
-    for f in (times * f for f in frequencies[:1] for times in (2, 3)):
-        out += [f] * bool(f <= 0.5 and np.abs(np.subtract(out, f)).min() > 1 / length)
-    return out
+def rhythm(series: np.ndarray, steps: np.ndarray, df: int) -> tuple[tuple[float, ...], np.ndarray]:
+    """The periods of the cycles in rows at sorted `steps`, in usual gaps; and their waves."""
+    dates, first, counts = np.unique(np.rint(steps), return_index=True, return_counts=True)
+    found = cycles.lines(np.add.reduceat(series, first) / counts[:, None], dates)
+    # A weekly pattern is no sine, and its harmonics confound even when too faint to be found.
+    every = list(found)
+    for f in (times * f for f in found[:1] for times in (2, 3)):
+        every += [f] * bool(f <= 0.5 and np.abs(np.subtract(every, f)).min() > 1 / steps[-1])
+    periods = tuple(float(1 / f / np.median(np.diff(dates))) for f in found)
+    return periods, cycles.waves(every[: df // 16], steps)
 
 
 def memory(series: np.ndarray) -> float:
@@ -170,12 +195,14 @@ class Clock(NamedTuple):
     time: np.ndarray | None = None
 
     def steps(self) -> np.ndarray:
-        """Whole steps from the start: those of the times if they lie on a grid, else the rows'."""
-        if self.time is not None and (gaps := np.diff(self.time)).min(initial=1) > 0:
-            steps = np.round(gaps / np.median(gaps))
-            if steps.min() >= 1 and steps.mean() < 4:
-                return np.append(0, np.cumsum(steps)).astype(int)
-        return np.arange(len(self.order))
+        """From the start: whole steps if the times lie on a grid, else eighths of the mean gap."""
+        if self.time is None or not (gaps := np.diff(self.time)).any():
+            return np.arange(len(self.order))
+        moves = gaps[gaps > 0]
+        # Months differ by a tenth, so a step is the usual short gap, give or take a fifth.
+        steps = gaps / np.median(moves[moves < 1.5 * moves.min()])
+        on_grid = np.abs(steps - steps.round()).max() < 0.2 and steps.sum() < _SPARSEST * len(moves)
+        return np.append(0, np.cumsum(steps.round() if on_grid else 8 * gaps / moves.mean()))
 
     def runs(self, length: float) -> np.ndarray:
         """Each row's number among runs of about this length. Rows of one time stay together."""

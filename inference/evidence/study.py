@@ -7,7 +7,7 @@ import numpy as np
 
 from pcca.inference.arrays import threads_for
 from pcca.inference.data.sample import Sample
-from pcca.inference.evidence import count, cycles, serial, taming
+from pcca.inference.evidence import confounding, count, serial, taming
 from pcca.inference.evidence.adjusted import Adjusted, Rows, adjust
 from pcca.inference.evidence.count import Count
 from pcca.inference.evidence.serial import Clock
@@ -21,12 +21,13 @@ _MEMORIES_A_RUN = 3  # a sandwich over such runs then misses about a sixth of th
 _FEWEST_RUNS = 8
 _FLIPPED_RUNS = 20  # flips of fewer would lose over five points of power
 _MOST_DATES = 2000
+_SHORT = 50  # with fewer rows, even an autocorrelation of 0.5 can go unseen
 
 
 class Design(NamedTuple):
     """What is known of the rows: each one's group, their order in time, and the blocks within
     which they may be permuted. With `robust`, gross rows are left out. With `runs`, the
-    units are runs of packed rows whose order may matter."""
+    order may matter though no clock gives it: that of packed runs of rows, or within groups."""
 
     groups: np.ndarray | None = None
     clock: Clock | None = None
@@ -79,9 +80,9 @@ def examine(sample: Sample, spec: Spec, design: Design) -> Study:
         adjusted, gross, timing = adjust(sample), np.zeros(0, int), Timing()
         if design.robust:
             adjusted, gross = taming.without_gross_rows(adjusted, sample.ys)
-        tested = adjusted
-        if design.clock and design.groups is not None:
-            tested, timing = _panel(adjusted, design.clock)
+        plain = tested = adjusted
+        if design.groups is not None and (design.clock or design.runs):
+            tested, timing = _panel(adjusted, design.clock) if design.clock else _visits(adjusted)
             adjusted = tested
         elif design.clock and (dependent := _dependent(sample, adjusted, design.clock)):
             adjusted, tested, unit, timing = _series(adjusted, design.clock, dependent)
@@ -93,24 +94,38 @@ def examine(sample: Sample, spec: Spec, design: Design) -> Study:
         # With many pairs, each is tested at a level that takes more rearrangements to reach.
         spec = spec._replace(rearrangements=max(spec.rearrangements, 60 * (len(every) - 1)))
         tester = Tester(spec, LEVEL / len(every), sample.simulated, design.groups is not None)
-        blocks, found = design.blocks, []
-        for pair in every:
-            own = None if blocks is None else blocks[tested.common(*pair)[0]]
-            found.append(tester.test(tested.pair(*pair), own))
-        shared = count.by_tests(found, tested.views, tester.level)
-    tests = [own.test for own in found]
+        tests, shared = _tested(tester, tested, design.blocks)
+        if shared.total and tested is not plain and design.clock and design.clock.time is None:
+            # Rows sorted by something that both views feed are linked given their place, so an
+            # order that nobody vouched for may explain a link away, but not make one.
+            as_given, without_order = _tested(tester, plain, design.blocks)
+            if without_order.total < shared.total:
+                adjusted, tests, shared = plain.in_units(sample.unit), as_given, without_order
+                timing = Timing(timing.dependent, phi=timing.phi)
     return Study(sample, design, replace(adjusted), timing, gross, tests, shared)
+
+
+def _tested(
+    tester: Tester, views: Adjusted, blocks: np.ndarray | None
+) -> tuple[list[PairTest], Count]:
+    found = [
+        tester.test(views.pair(*pair), None if blocks is None else blocks[views.common(*pair)[0]])
+        for pair in pairs(len(views.views))
+    ]
+    return [own.test for own in found], count.by_tests(found, views.views, tester.level)
 
 
 def _dependent(sample: Sample, adjusted: Adjusted, clock: Clock) -> tuple[int, ...]:
     """The views whose rows depend on their neighbours: one clearly, and any others faintly."""
     order, views = clock.order, len(sample.ys)
-    p_values = serial.dependence(adjusted, order)
+    if clock.time is not None and len(order) < _SHORT:
+        return tuple(range(views))
+    p_values = serial.dependence(adjusted, clock)
     if p_values.min() < _CLEAR / views and clock.time is None:
         # Sorted rows look dependent too, but not once the column that sorts them is given.
         keys = serial.sorted_by(sample.x[order, 1:], [y[order] for y in sample.ys])
         if 0 < keys.shape[1] < adjusted.rows.df / 2:
-            p_values = serial.dependence(adjusted.given(keys[np.argsort(order)]), order)
+            p_values = serial.dependence(adjusted.given(keys[np.argsort(order)]), clock)
     faint = p_values < 2 * LEVEL / (views - 1)
     return tuple(map(int, np.flatnonzero(faint))) if p_values.min() < _CLEAR / views else ()
 
@@ -134,15 +149,28 @@ def _drifting(sample: Sample, adjusted: Adjusted) -> tuple[Adjusted, Timing]:
 def _panel(adjusted: Adjusted, clock: Clock) -> tuple[Adjusted, Timing]:
     """Flips of groups allow for all within them, but not for what they share at a time."""
     assert clock.time is not None
-    time = clock.time[np.argsort(clock.order)]
+    time = clock.time[back := np.argsort(clock.order)]
     dates, date = np.unique(time, return_inverse=True)
     if len(dates) <= min(adjusted.rows.df / 2 + 1, _MOST_DATES):
-        terms = (date[:, None] == np.arange(1, len(dates))).astype(float)
-    else:
-        order = np.lexsort((time, adjusted.rows.unit))
-        series = [view[order] for view in adjusted.views]
-        terms = serial.trend(series, adjusted.rows.known[order], time[order])[np.argsort(order)]
-    return adjusted.given(terms), Timing(trend=terms.shape[1])
+        return adjusted.given(date[:, None] == np.arange(1, len(dates))), Timing(trend=len(dates))
+    periods, waves = serial.rhythm(
+        np.hstack(adjusted.views)[clock.order], clock.steps(), adjusted.rows.df
+    )
+    adjusted, order = adjusted.given(waves[back]), np.lexsort((time, adjusted.rows.unit))
+    series = [view[order] for view in adjusted.views]
+    terms = serial.trend(series, adjusted.rows.known[order], time[order])[np.argsort(order)]
+    return adjusted.given(terms), Timing(trend=terms.shape[1], periods=periods)
+
+
+def _visits(adjusted: Adjusted) -> tuple[Adjusted, Timing]:
+    """A row's place in its group may be its visit. That is allowed for if two views show it."""
+    place = np.zeros(len(adjusted.rows.unit))
+    for rows in adjusted.rows.members():
+        place[rows] = np.arange(len(rows))
+    terms = np.vander(place / max(place.max(), 1), 4)
+    if not confounding.confounds(adjusted.rows, adjusted.views, terms):
+        return adjusted, Timing()
+    return adjusted.given(terms), Timing(trend=3)
 
 
 def _series(
@@ -150,7 +178,11 @@ def _series(
 ) -> tuple[Adjusted, Adjusted, np.ndarray, Timing]:
     """The views for refits and for tests, and the coefficients' units."""
     order, back, n = clock.order, np.argsort(clock.order), len(clock.order)
-    steps, known = clock.steps(), adjusted.rows.known[order]
+    steps = clock.steps()
+    # A series may resume at any level after a break that is as long as a run can be.
+    breaks = np.flatnonzero(np.diff(steps) > steps[-1] / _FEWEST_RUNS)
+    adjusted = adjusted.given(back[:, None] > breaks) if len(breaks) and n >= _SHORT else adjusted
+    known = adjusted.rows.known[order]
     # A filter mixes each row's covariates with those of the row before.
     lagged = np.vstack([known[:1], known[:-1]])[back, : adjusted.rows.df // 2]
 
@@ -164,17 +196,12 @@ def _series(
         return min(_MEMORIES_A_RUN * serial.memory(serial.changes(series, phi)), most), phi
 
     series = [adjusted.views[m][order] for m in dependent]
-    frequencies = cycles.lines(np.hstack(series), steps)
-    every = serial.with_harmonics(frequencies, steps[-1])[: adjusted.rows.df // 16]
-    waves = cycles.waves(every, steps)
+    periods, waves = serial.rhythm(np.hstack(series), steps, adjusted.rows.df)
     trend = serial.trend(series, np.hstack([known, waves]), steps.astype(float))
     levels = adjusted.given(np.hstack([trend, waves])[back])
     # Coefficients are not adjusted for time, so their limits must bear a trend as well.
     length, phi = runs(adjusted)
-    unit, timing = (
-        clock.runs(length),
-        Timing(dependent, trend.shape[1], tuple(1 / f for f in frequencies), phi),
-    )
+    unit, timing = clock.runs(length), Timing(dependent, trend.shape[1], periods, phi)
     if len(dependent) < 2:  # then the products of two views' rows are independent
         return levels, levels, unit, timing
 

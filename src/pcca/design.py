@@ -13,23 +13,25 @@ from pcca.spec import Request
 
 
 def design(source: Source, request: Request) -> Design:
+    robust = request.is_careful and request.test == "auto"
+    ordered = robust and request.order_may_matter
     if source.rows is None:
         if request.test == "permutation":
             raise InputError(
                 "permutation tests need rows that this fit does not hold; use test='auto', or "
                 "fit a subset in memory"
             )
-        return Design(
-            runs=request.is_careful and request.order_may_matter and request.test == "auto"
-        )
+        return Design(runs=ordered)
     groups, time, blocks = (source.structure.get(what) for what in ("groups", "time", "blocks"))
     order, views = source.rows.order, len(source.columns)
     # A test reaches its level only if it has more rearrangements than one over that level.
     needed = np.log(max(views * (views - 1) / 2, 1) / LEVEL)
-    if groups is not None and (count := groups.max() + 1) - 1 < needed / np.log(2):
+    # One group's sign counts for nothing, and the tests between and within get half a level each.
+    fewest = int(np.ceil(needed / np.log(2))) + 2
+    if groups is not None and (count := groups.max() + 1) < fewest:
         raise InputError(
             f"there are {count} groups, too few for any test, which needs "
-            f"{int(needed / np.log(2)) + 2}; pass them as a covariate instead, which asks what "
+            f"{fewest}; pass them as a covariate instead, which asks what "
             "the views share within groups"
         )
     if blocks is not None and gammaln(np.bincount(blocks) + 1).sum() < needed:
@@ -43,9 +45,9 @@ def design(source: Source, request: Request) -> Design:
     if time is not None:
         order = order[np.argsort(time[order], kind="stable")]
         clock = Clock(order, time[order])
-    elif request.is_careful and request.order_may_matter and not source.structure:
-        clock = Clock(order) if request.test == "auto" else None
-    return Design(groups, clock, blocks, request.is_careful and request.test == "auto")
+    elif ordered and not source.structure:
+        clock = Clock(order)
+    return Design(groups, clock, blocks, robust, ordered and groups is not None)
 
 
 def notes(study: Study, source: Source, layout: Layout) -> list[str]:
@@ -56,7 +58,8 @@ def notes(study: Study, source: Source, layout: Layout) -> list[str]:
             f"Allowed for effects that the views have in common: {listed(layout.added.labels)}."
         )
     if groups is not None:
-        when = ", and allow for what they have in common at a time" * bool(timing.trend)
+        time = "time" if study.design.clock else "place in the group's rows"
+        when = f", and allow for what they have in common at a {time}" * bool(timing.trend)
         out.append(f"Tests and limits take {groups.max() + 1:,} groups as independent{when}.")
     if timing.dependent:
         order = "in time" if "time" in source.structure else "in the order given"
@@ -66,8 +69,8 @@ def notes(study: Study, source: Source, layout: Layout) -> list[str]:
             timing.phi
         )
         out.append(
-            f"Rows of {listed(layout.names[m] for m in timing.dependent)} depend on their "
-            f"neighbours {order}; tests and limits allow for {', '.join(found)}."
+            f"Rows of {listed(layout.names[m] for m in timing.dependent)} are taken to depend on "
+            f"their neighbours {order}; tests and limits allow for {', '.join(found)}."
             + f" They are so persistent that {', '.join(changes)} are those of the changes from "
             "row to row." * bool(changes)
         )

@@ -190,7 +190,7 @@ def test_a_file_says_what_it_is_and_what_wrote_it(tmp_path):
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     result, path = pcca.load(SAVED / "format-1.nc"), tmp_path / "fit.nc"
-    path.write_text("earlier")
+    path.write_bytes(earlier := (SAVED / "format-1.nc").read_bytes())
 
     def full(*_, **__):
         raise OSError("no space left")
@@ -198,7 +198,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     monkeypatch.setattr(h5netcdf.Group, "create_variable", full)
     with pytest.raises(OSError, match="no space"):
         result.save(path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [earlier]
 
 
 def test_plots_show_the_tables():

@@ -1,11 +1,10 @@
 """Nested plain data and arrays in one checked netCDF file, written atomically."""
 
 import hashlib
+import io
 import json
 import os
-import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -14,24 +13,10 @@ import h5netcdf
 import numpy as np
 
 from pcca.errors import InputError
+from pcca.writing import check_kind, replacing
 
 FORMAT_VERSION = 2
 _INLINE_UP_TO = 64  # a netCDF variable costs kilobytes and milliseconds, however small
-
-
-@contextmanager
-def replacing(path: str | os.PathLike, overwrite: bool) -> Iterator[Path]:
-    """A scratch path that becomes `path` only if all goes well."""
-    path = Path(path)
-    if path.is_dir() or (path.exists() and not overwrite):
-        raise InputError(f"{str(path)!r} exists; choose another name, or pass overwrite=True")
-    if not path.parent.is_dir():
-        raise InputError(f"the folder {str(path.parent)!r} does not exist; create it first")
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pcca") as folder:
-        yield (scratch := Path(folder) / "part")
-        with scratch.open("r+b") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
 
 
 def write(path: str | os.PathLike, kind: str, content: Any, overwrite: bool) -> None:
@@ -39,6 +24,7 @@ def write(path: str | os.PathLike, kind: str, content: Any, overwrite: bool) -> 
 
     A named tuple is saved as its class's name and its fields.
     """
+    check_kind(path, kind)
     arrays: dict[str, np.ndarray] = {}
     names: dict[int, str] = {}
 
@@ -63,13 +49,16 @@ def write(path: str | os.PathLike, kind: str, content: Any, overwrite: bool) -> 
 
     text = json.dumps(plain(content, kind)).encode()
     stored = {"content": np.frombuffer(text, np.uint8)} | arrays
-    with replacing(path, overwrite) as scratch, h5netcdf.File(scratch, "w") as file:
+    # In memory, since HDF5 crashes the process when a write to the disk fails.
+    with h5netcdf.File(image := io.BytesIO(), "w") as file:
         file.attrs.update(pcca_kind=kind, format_version=FORMAT_VERSION, sha256=_checksum(stored))
         file.attrs["pcca_version"] = metadata.version("pcca")
         for name, array in stored.items():
             sizes = {f"{name}:{axis}": size for axis, size in enumerate(array.shape)}
             file.dimensions.update(sizes)
             file.create_variable(name, tuple(sizes), data=array)
+    with replacing(path, overwrite) as scratch:
+        scratch.write_bytes(image.getbuffer())
 
 
 def read(path: str | os.PathLike, kind: str, types: Mapping[str, Callable]) -> tuple[int, Any]:

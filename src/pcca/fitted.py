@@ -11,6 +11,7 @@ from pcca.display import summary
 from pcca.options import check_level
 from pcca.results.prediction import Predictor
 from pcca.results.tables import Tables
+from pcca.writing import check_kind
 
 if TYPE_CHECKING:
     import xarray
@@ -82,13 +83,20 @@ class Fit(Tables):
         return Plots(self)
 
     def report(self, path: str | PathLike, *, overwrite: bool = False) -> None:
-        """Write a self-contained web page that opens with the finding."""
+        """Write a self-contained web page that opens with the finding.
+
+        `overwrite` replaces an earlier report, and never another kind of file.
+        """
         from pcca.display.report import write_report
 
+        check_kind(path, "report")
         write_report(self, path, overwrite)
 
     def save(self, path: str | PathLike, *, rows: bool = False, overwrite: bool = True) -> None:
-        """Write one netCDF file for `pcca.load`. It holds the data's rows only if asked to."""
+        """Write one netCDF file for `pcca.load`. It holds the data's rows only if asked to.
+
+        It replaces an earlier fit, and never another kind of file.
+        """
         from pcca.results.storage import save
 
         save(self, path, rows, overwrite)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pcca.errors import InputError, listed
@@ -42,12 +43,25 @@ class PartialCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self.prior, self.seed = prior, seed
 
     def _split(self, table: Any, reset: bool) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
-        validate_data(self, table, reset=reset, skip_check_array=True)
-        # A resampled fold repeats its labels, and one table needs no joining.
-        frame = pd.DataFrame(table, columns=getattr(table, "columns", None)).reset_index(drop=True)
+        if isinstance(table, pd.DataFrame):  # as an array, it would lose its categories
+            validate_data(self, table, reset=reset, skip_check_array=True)
+            # A resampled fold repeats its labels, and one table needs no joining.
+            frame = table.reset_index(drop=True)
+        else:
+            checks: dict[str, Any] = {"dtype": None, "ensure_min_samples": 2 if reset else 1}
+            checks["ensure_all_finite"] = (
+                "allow-nan" if get_tags(self).input_tags.allow_nan else True
+            )
+            values = validate_data(self, table, reset=reset, **checks)
+            frame = pd.DataFrame(values, columns=getattr(table, "columns", None)).infer_objects()
 
         def take(columns: Sequence[Any]) -> pd.DataFrame:
             if all(isinstance(column, int | np.integer) for column in columns):
+                if beyond := [j for j in columns if not -frame.shape[1] <= j < frame.shape[1]]:
+                    raise InputError(
+                        f"the table has {frame.shape[1]} feature(s), so no column at "
+                        f"{listed(beyond)}; positions count from 0"
+                    )
                 return frame.iloc[:, list(columns)]
             if absent := [column for column in columns if column not in frame]:
                 raise InputError(f"the table has no column {listed(absent)}")
@@ -76,5 +90,6 @@ class PartialCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.string = True
+        tags.input_tags.allow_nan = self.model != "ppcca"
         return tags

@@ -17,6 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the summary says so
+            warnings.filterwarnings("ignore", "Glyph .* missing from")  # the tables have the names
             import_module(f"pcca.cli.{args.command}").run(args)
     except (InputError, OSError, FloatingPointError, MemoryError) as error:
         print(f"pcca: {' '.join(str(error).split()) or type(error).__name__}", file=sys.stderr)
@@ -33,3 +34,5 @@ def _cache_compilation() -> None:
     if "jax" not in sys.modules:
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("pcca")))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+        # XLA logs harmless "errors" on loading what it cached. Real failures still raise.
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -1,7 +1,6 @@
 """Writing a command's results into a folder, all or nothing."""
 
 import re
-import tempfile
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,33 +9,69 @@ from pathlib import Path
 import pandas as pd
 
 from pcca.errors import InputError, listed
+from pcca.writing import check_kind, finish, scratch_folder
 
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
+_KINDS = {"fit.nc": "fit", "report.html": "report"}  # the results that can be told from other files
 
 
 def check_free(args: Namespace, names: Iterable[str]) -> None:
-    """Refuse to replace earlier results unasked. Call it before the work, too."""
+    """Before the work: refuse an `--out` that cannot take the files that the command may write."""
     if args.out is None:
         return
-    if args.out.exists() and not args.out.is_dir():
-        raise InputError(f"--out {args.out} is a file; name a folder")
-    if not args.overwrite and (found := [name for name in names if (args.out / name).exists()]):
+    args.results = list(names)
+    try:
+        out = args.out.resolve()
+        nearest = next(folder for folder in (out, *out.parents) if folder.exists())
+        if not nearest.is_dir():
+            raise InputError(f"--out {args.out}: {nearest.name} is a file; name a folder")
+        with scratch_folder(nearest) as trial:
+            (trial / out.relative_to(nearest)).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
         raise InputError(
-            f"{args.out} already holds {listed(found, 3)}; choose another or pass --overwrite"
-        )
+            f"cannot write in --out {args.out} ({error.strerror}); choose another folder"
+        ) from None
+    _check_replaceable(args, args.results)
+
+
+def _check_replaceable(args: Namespace, names: Iterable[str]) -> None:
+    found = [path for name in names if (path := args.out / name).exists()]
+    given = [v if isinstance(v, list) else [v] for k, v in vars(args).items() if k != "out"]
+    inputs = [path for own in given for path in own if isinstance(path, Path) and path.exists()]
+    for path in filter(Path.exists, [args.out, *found]):
+        if any(map(path.samefile, inputs)):
+            raise InputError(f"{path} is an input, which is never replaced; choose another --out")
+    if found and not args.overwrite:
+        shown = listed((path.name for path in found), 3)
+        raise InputError(f"{args.out} already holds {shown}; choose another or pass --overwrite")
+    for path in found:
+        if not path.is_file():
+            raise InputError(f"{path} is not a file of results; move it, or choose another --out")
+        if path.name in _KINDS:
+            check_kind(path, _KINDS[path.name])
 
 
 @contextmanager
 def staged(args: Namespace) -> Iterator[Path]:
-    """A scratch folder whose files move into `--out` once all are written."""
-    args.out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=args.out, prefix=".pcca") as scratch:
-        yield Path(scratch)
-        files = sorted(Path(scratch).iterdir())
-        check_free(args, (file.name for file in files))
-        for file in files:
-            file.replace(args.out / file.name)
-    print(f"\nWrote {', '.join(file.name for file in files)} in {args.out}")
+    """A scratch folder whose files move into `--out` once all are written.
+
+    Earlier results that this run has no counterpart of are removed, lest they pass for its own.
+    """
+    args.out.resolve().mkdir(parents=True, exist_ok=True)
+    with scratch_folder(args.out) as scratch:
+        yield scratch
+        names = sorted(file.name for file in scratch.iterdir())
+        stale = [name for name in args.results if name not in names and (args.out / name).exists()]
+        _check_replaceable(args, names + stale)
+        for name in names:
+            finish(scratch / name, args.out / name)
+        for name in names:
+            (scratch / name).replace(args.out / name)
+        for name in stale:
+            (args.out / name).unlink()
+    print(f"\nWrote {', '.join(names)} in {args.out}")
+    if stale:
+        print(f"Removed the earlier {', '.join(stale)}")
 
 
 def write_csv(table: pd.DataFrame, path: Path, index: bool = False) -> None:

@@ -11,6 +11,7 @@ from matplotlib import colormaps
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pcca.display import summary
+from pcca.display.fonts import add_fallbacks
 from pcca.errors import InputError, listed
 from pcca.results.prediction import Predictor
 from pcca.results.tables import Tables
@@ -21,6 +22,10 @@ _MOST_COMPONENTS = 8
 
 class Figure(matplotlib.figure.Figure):
     """Shows itself in a notebook whether or not pyplot has been set up."""
+
+    def draw(self, renderer: Any) -> None:
+        add_fallbacks(self)
+        super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
         self.savefig(buffer := io.BytesIO(), format="png", dpi=100)

@@ -8,6 +8,7 @@ from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
+from pcca.display.fonts import add_fallbacks
 from pcca.display.plots import GREY, Figure, panels, text
 from pcca.errors import InputError, listed
 
@@ -47,6 +48,7 @@ def plot_flow(
     else:
         _arrows(ax, links.nlargest(top, "bits"), _places(coordinates, names), shades)
     ax.figure.colorbar(shades, ax=ax, label=f"bits a step (links with q ≤ {fdr:g})", shrink=0.8)
+    add_fallbacks(ax)  # the figure may be the user's own
     return ax.figure
 
 

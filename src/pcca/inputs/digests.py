@@ -13,11 +13,11 @@ from pcca import limits
 from pcca.errors import InputError, listed
 from pcca.inference.data import digest as core
 from pcca.inputs import covariates as encoder
+from pcca.inputs import disclosure
 from pcca.inputs.dataset import Rows, Source, gather
 from pcca.inputs.join import join
 
 Key = tuple[str, str | None]
-_SMALLEST_SHARED_GROUP = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,14 +107,23 @@ class Digest:
                     "this digest holds rows as they are, because they have gaps or are fewer than "
                     "the columns; use missing='drop' or fewer columns, or share them with rows=True"
                 )
-            counts = np.round((saved.pooled.origin + saved.pooled.offset) * saved.n_rows)
-            few = compress(self.keys, counts < _SMALLEST_SHARED_GROUP)
-            if rare := [f"{name}: {level}" for name, level in few if level]:
-                raise InputError(
-                    f"the categories {listed(rare)} have under {_SMALLEST_SHARED_GROUP} rows, "
-                    "which their means would give away; merge them, or share them with rows=True"
-                )
+            self._check_nobody_stands_out(saved.pooled)
         archive.write(path, "digest", vars(self) | {"rows": saved}, overwrite)
+
+    def _check_nobody_stands_out(self, total: core.Moments) -> None:
+        names = [f"{name}: {level}" if level else name for name, level in self.keys]
+        if rare := list(compress(names, disclosure.rare_flags(total))):
+            raise InputError(
+                f"the categories {listed(rare)} have under {disclosure.SMALLEST_GROUP} rows in or "
+                "out of them, which their means would give away; merge them, leave them out, or "
+                "share them with rows=True"
+            )
+        names += [f"{view}: {column}" for view, own in self.columns.items() for column in own]
+        if telling := [names[j] for j in disclosure.telling_columns(self.rows, total)]:
+            raise InputError(
+                f"the columns {listed(telling)} single out a row, which their sums would give "
+                "away; leave out that row or those columns, add rows, or share them with rows=True"
+            )
 
 
 def _order(a: list[str], b: list[str]) -> list[str]:

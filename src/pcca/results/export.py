@@ -20,10 +20,29 @@ from pcca.results.tables import Tables
 
 GROUPS = ("log_likelihood", "observed_data", "posterior_predictive")
 _DRAW = ("chain", "draw")
+_ROW_DIMS = (*_DRAW, "row")
 
 
-def _name(view: Block) -> str:
-    return view.name.replace("/", "_")  # a slash would make a path in the tree
+def _apart(names: Iterable[str], taken: Iterable[str]) -> dict[str, str]:
+    """Distinct names for variables. A slash would make a path in the tree.
+
+    Names that are usable as they are keep their spelling, and the others gain underscores.
+    """
+    names, taken = list(names), set(taken)
+    out = {name: name for name in names if "/" not in name and name not in taken}
+    for name in sorted(set(names) - set(out)):
+        new = name.replace("/", "_")
+        while new in taken or new in out.values():
+            new += "_"
+        out[name] = new
+    return out
+
+
+def _named(layout: Layout) -> list[tuple[str, Block]]:
+    """Each view, with a name that is neither another's nor a dimension's."""
+    features = [f"feature_{name}" for name in _apart(layout.names, _ROW_DIMS).values()]
+    names = _apart(layout.names, [*_ROW_DIMS, *features])
+    return [(names[view.name], view) for view in layout.views]
 
 
 def dataset(variables: dict[str, Any], coords: dict[str, Any]) -> xr.Dataset:
@@ -34,7 +53,7 @@ def dataset(variables: dict[str, Any], coords: dict[str, Any]) -> xr.Dataset:
 
 
 def coordinates(layout: Layout, rows: Rows | None) -> dict[str, Any]:
-    coords: dict[str, Any] = {f"feature_{_name(view)}": view.features for view in layout.views}
+    coords: dict[str, Any] = {f"feature_{name}": view.features for name, view in _named(layout)}
     if rows is not None:
         labels = rows.labels[rows.order]
         plain = labels.dtype.kind in "iufM"
@@ -50,32 +69,32 @@ def identified(layout: Layout, params: Params, shown: list[int]) -> tuple[dict, 
     rhos = zip(canonical.correlations(params), shown, strict=True)
     values = np.concatenate([rho[..., :n] for rho, n in rhos], axis=-1)
     variables: dict[str, Any] = {"correlation": ((*_DRAW, "pair"), values)}
-    for view, own in zip(layout.views, params, strict=True):
-        dims = (*_DRAW, f"feature_{_name(view)}")
+    for (name, view), own in zip(_named(layout), params, strict=True):
+        dims = (*_DRAW, f"feature_{name}")
         if len(x.used):
             linear = own.coefficients[..., : len(x.used)]
             scaled = (linear * np.outer(view.scale, 1 / x.scale))[..., view.order, :]
-            variables[f"coef_{_name(view)}"] = ((*dims, "covariate"), scaled[..., x.order])
+            variables[f"coef_{name}"] = ((*dims, "covariate"), scaled[..., x.order])
         spread = np.sqrt(own.variance()) * view.scale
-        variables[f"residual_sd_{_name(view)}"] = (dims, spread[..., view.order])
+        variables[f"residual_sd_{name}"] = (dims, spread[..., view.order])
     return variables, {"pair": labels}
 
 
 def by_view(layout: Layout, values: np.ndarray) -> dict[str, Any]:
     """Standardised rows (..., row, all columns) as a variable for each view, in its own units."""
     out, edges = {}, np.cumsum([len(view.used) for view in layout.views[:-1]])
-    for view, part in zip(layout.views, np.split(values, edges, -1), strict=True):
-        dims = (*_DRAW[: part.ndim - 2], "row", f"feature_{_name(view)}")
-        out[_name(view)] = (dims, (part * view.scale + view.mean[view.used])[..., view.order])
+    for (name, view), part in zip(_named(layout), np.split(values, edges, -1), strict=True):
+        dims = (*_DRAW[: part.ndim - 2], "row", f"feature_{name}")
+        out[name] = (dims, (part * view.scale + view.mean[view.used])[..., view.order])
     return out
 
 
-def sites(layout: Layout, draws: Draws) -> dict[str, Any]:
+def sites(layout: Layout, draws: Draws, taken: Iterable[str]) -> dict[str, Any]:
     """The model's own sites, on its standardised scale. Built-in ones take their view's name."""
     own, x = draws.sites | (draws.row_sites or {}), layout.covariates
     out: dict[str, Any] = {}
-    for m, (view, params) in enumerate(zip(layout.views, draws.params, strict=True)):
-        name, dims = _name(view), (*_DRAW, f"feature_{_name(view)}")
+    for m, ((name, view), params) in enumerate(zip(_named(layout), draws.params, strict=True)):
+        dims = (*_DRAW, f"feature_{name}")
         w, noise = own.pop(f"w_{m}", params.weights()), forms.select(params.noise, view.order)
         columns = np.append(x.order, np.arange(len(x.order), w.shape[-1]))
         out[f"w_{name}"] = ((*dims, "column"), w[..., view.order, :][..., columns])
@@ -84,7 +103,8 @@ def sites(layout: Layout, draws: Draws) -> dict[str, Any]:
         if (alpha := own.pop(f"alpha_{m}", None)) is not None:
             alpha = alpha[..., columns] if alpha.shape[2:] == columns.shape else alpha
             out[f"alpha_{name}"] = _unlabelled(f"alpha_{name}", alpha)
-    return {name: _unlabelled(name, values) for name, values in own.items()} | out
+    names = _apart(own, [*taken, *out, *_DRAW, *(dim for dims, _ in out.values() for dim in dims)])
+    return {names[site]: _unlabelled(names[site], values) for site, values in own.items()} | out
 
 
 def _unlabelled(name: str, values: np.ndarray) -> tuple:
@@ -100,17 +120,18 @@ def to_datatree(fit: Tables, groups: Iterable[str] | None) -> xr.DataTree:
     if k := reported[0].shape[1]:
         loadings = [own.draws for own in findings.loadings if isinstance(own, Drawn)]
         loadings = loadings or canonical.aligned(canonical.loadings(draws.params, k), reported)
-        for view, values in zip(layout.views, loadings, strict=True):
-            dims = (*_DRAW, f"feature_{_name(view)}", "component")
+        for (name, view), values in zip(_named(layout), loadings, strict=True):
+            dims = (*_DRAW, f"feature_{name}", "component")
             scaled = (values * view.scale[:, None])[..., view.order, :]
-            variables[f"loading_{_name(view)}"] = (dims, scaled)
-    variables |= {k: v for k, v in sites(layout, draws).items() if k not in variables}
+            variables[f"loading_{name}"] = (dims, scaled)
+    variables |= sites(layout, draws, [*variables, *coords])
 
     shape = draws.params[0].mean.shape[:2]
     stats = draws.stats | {"log_prior": sum(draws.log_prior.values(), np.zeros(shape))}
     tree = {"posterior": variables, "sample_stats": {k: (_DRAW, v) for k, v in stats.items()}}
     if draws.log_prior:
-        tree["log_prior"] = {site: (_DRAW, values) for site, values in draws.log_prior.items()}
+        names = _apart(draws.log_prior, _DRAW)
+        tree["log_prior"] = {names[site]: (_DRAW, own) for site, own in draws.log_prior.items()}
     if (wanted := _row_groups(fit, draws, groups)) and fit._rows:
         tree |= _rows(layout, draws, fit._rows, wanted, settings["seed"])
     attrs = {"model": settings["model"], "method": settings["method"], "draws": draws.kind}

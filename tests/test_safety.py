@@ -1,0 +1,251 @@
+"""Nothing is lost or leaked."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases import fit, low
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.ttGlyphPen import TTGlyphPen
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+
+import pcca
+from pcca.cli import main
+from pcca.display import fonts
+from pcca.inference.data import digest
+
+SAVED = Path(__file__).parent / "saved"
+VIEWS = {"a": ["a1", "a2"], "b": ["b1", "b2"]}
+FLAGS = ["--view=a=a1,a2", "--view=b=b1,b2", "--model=ppcca", "--quiet"]
+posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and file modes")
+
+
+def table(n_rows=200):
+    values = np.random.default_rng(0).standard_normal((n_rows, 5))
+    return pd.DataFrame(values, columns=["a1", "a2", "b1", "b2", "age"])
+
+
+@pytest.fixture(scope="module")
+def result():
+    return fit(*low(), model="ppcca", n_components=1)
+
+
+@pytest.fixture(params=["loose", "packed"])
+def share(request, tmp_path, monkeypatch):
+    """Saves a table's digest, whether that has kept its rows or has only blocks of sums."""
+    if request.param == "packed":
+        monkeypatch.setattr(digest, "KEPT_CELLS", 1)
+
+    def save(rows, /, **keywords):
+        covariates = [name for name in rows if name not in ("a1", "a2", "b1", "b2")]
+        whole = pcca.digest([rows[:90], rows[90:]], covariates, views=VIEWS)
+        assert bool(whole.rows.blocks) == (request.param == "packed")
+        whole.save(tmp_path / "digest.nc", **keywords)
+
+    return save
+
+
+ROW = np.arange(200)
+ONE = ROW == 17
+TELLING = {
+    "one True": {"flag": ONE},
+    "one False": {"flag": ~ONE},
+    "three True": {"flag": ROW % 70 == 0},
+    "one dose": {"dose": 2.5 * ONE},
+    "one dose, far from zero": {"dose": 1e9 + 2.5 * ONE},
+    "an outlier": {"income": np.sin(ROW) + 300 * ONE},
+    "in a view": {"b2": 7.0 * ONE},
+    "a difference of columns": {"later": table().age + ONE},
+    "nested flags": {"treated": ROW % 2 == 0, "offered": (ROW % 2 == 0) | ONE},
+}
+
+
+@pytest.mark.parametrize("kind", TELLING)
+def test_a_digest_that_singles_out_a_row_is_refused(kind, share, tmp_path):
+    rows = table().assign(**TELLING[kind])
+    with pytest.raises(pcca.InputError, match=f"{next(iter(TELLING[kind]))}'.*rows=True"):
+        share(rows)
+    assert not list(tmp_path.iterdir())
+    share(rows, rows=True)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"flag": ROW < 5},
+        {"site": np.where(ROW < 6, "x", np.where(ROW < 12, "y", "z"))},
+        {"constant": 1.0, "never": False, "months": 12 * table().age},
+        {"skewed": np.exp(table().age)},
+    ],
+    ids=lambda columns: next(iter(columns)),
+)
+def test_an_ordinary_digest_is_saved(columns, share, tmp_path):
+    share(table().assign(**columns))
+    pcca.load_digest(tmp_path / "digest.nc").save(tmp_path / "again.nc")
+    assert pcca.load_digest(tmp_path / "again.nc").n_rows == 200
+
+
+def test_only_a_file_of_the_same_kind_is_replaced(result, tmp_path):
+    writers = {
+        "fit": result.save,
+        "digest": pcca.digest(*low()).save,
+        "report": result.report,
+    }
+    for kind, write in writers.items():
+        (tmp_path / kind).touch()  # as tempfile leaves one
+        write(tmp_path / kind, overwrite=True)
+    table().to_csv(tmp_path / "data")
+    table().to_xarray().to_netcdf(tmp_path / "netcdf", engine="h5netcdf")
+    (tmp_path / "page").write_text("<!doctype html><p>Made with pcca.</p>")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for kind, write in writers.items():
+        for path in set(before) - {tmp_path / kind}:
+            with pytest.raises(pcca.InputError, match=f"not a pcca {kind}"):
+                write(path, overwrite=True)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    result.report(tmp_path / "report", overwrite=True)
+
+
+@posix
+def test_files_of_the_first_release_are_replaced_and_stay_private(result, tmp_path):
+    path = shutil.copy(SAVED / "format-1.nc", tmp_path / "fit.nc")
+    path.chmod(0o600)
+    result.save(path)
+    assert (pcca.load(path).summary(), path.stat().st_mode & 0o777) == (result.summary(), 0o600)
+    (page := tmp_path / "report.html").write_text("<footer>Made with pcca. Method: Y. Mukuta")
+    result.report(page, overwrite=True)
+
+
+def python(code, folder):
+    return subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True)
+
+
+@posix
+def test_a_full_disk_is_an_error_and_keeps_the_old_file(result, tmp_path):
+    result.save(path := tmp_path / "fit.nc")
+    before = path.read_bytes()
+    code = """
+import pcca, resource
+fit = pcca.load("fit.nc")
+resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+fit.save("fit.nc")
+"""
+    run = python(code, tmp_path)
+    assert (run.returncode, run.stderr.splitlines()[-1][:7]) == (1, "OSError")
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
+
+
+@posix
+def test_being_told_to_end_while_writing_leaves_nothing(tmp_path):
+    table().to_csv(tmp_path / "data.csv", index=False)
+    code = f"""
+import os, signal
+from pcca.cli import main
+os.fsync = lambda _: signal.raise_signal(signal.SIGTERM)
+main(["fit", "data.csv", "--out=out", *{FLAGS}])
+"""
+    assert python(code, tmp_path).returncode == -signal.SIGTERM
+    assert not list((tmp_path / "out").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [
+        ("data.csv", "is a file"),
+        ("data.csv/out", "is a file"),
+        ("new/" + "x" * 300, "cannot write"),
+        ("folders", "not a file of results"),
+        ("foreign", "not a pcca report"),
+    ],
+    ids=["file", "under a file", "long name", "folder in the way", "foreign report"],
+)
+def test_an_unusable_out_is_found_before_the_data_are_read(out, message, tmp_path, capsys):
+    (tmp_path / "data.csv").touch()
+    (tmp_path / "folders" / "tests.csv").mkdir(parents=True)
+    (tmp_path / "foreign").mkdir()
+    (tmp_path / "foreign" / "report.html").write_text("My own report")
+    before = set(tmp_path.rglob("*"))
+    assert main(["fit", str(tmp_path / "data.csv"), f"--out={tmp_path / out}", "--overwrite"]) == 2
+    assert message in capsys.readouterr().err
+    assert set(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("scores.csv", ["fit", *FLAGS]),
+        ("comparison.csv", ["compare", *FLAGS]),
+        ("flow.csv", ["flow", "--time=age"]),
+        ("scores.csv", ["predict", str(SAVED / "format-1.nc")]),
+    ],
+)
+def test_overwrite_never_replaces_an_input(name, command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    table().to_csv(name, index=False)
+    before = Path(name).read_bytes()
+    assert main([*command, name, f"--out={tmp_path}", "--overwrite"]) == 2
+    assert "is an input" in capsys.readouterr().err
+    assert Path(name).read_bytes() == before
+
+
+def test_overwrite_leaves_no_stale_map(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table()[["a1", "b1"]].to_csv("data.csv", index_label="t")
+    Path("places.csv").write_text("name,x,y\na1,0,0\nb1,1,1\n")
+    command = ["flow", "data.csv", "--time=t", "--model=ppcca", "--out=.", "--overwrite", "--quiet"]
+    assert main([*command, "--coordinates=places.csv"]) == 0
+    assert Path("map.png").exists()
+    assert main(command) == 0
+    assert set(os.listdir()) == {"data.csv", "places.csv", "flow.csv", "matrix.png"}
+
+
+@pytest.mark.parametrize(
+    "names", [("a/b", "a_b"), ("row", "row_"), ("chain", "draw"), ("a", "feature_a")]
+)
+def test_views_whose_names_collide_stay_apart_in_arviz(names, tmp_path):
+    views, x = low(40)
+    tree = fit(dict(zip(names, views.values(), strict=True)), x, model="ppcca").to_arviz()
+    observed = tree.observed_data.data_vars
+    for name, given in zip(observed, views.values(), strict=True):
+        np.testing.assert_allclose(observed[name], given)
+        assert list(tree.posterior[f"coef_{name}"][f"feature_{name}"]) == list(given)
+    assert {"a_b", "row_", "a"} & set(names) <= set(observed)
+    tree.posterior.to_dataset().to_netcdf(tmp_path / "tree.nc", engine="h5netcdf")
+
+
+@pytest.fixture
+def letter(tmp_path, monkeypatch):
+    """A letter for private use, which only a font that is installed for the test has."""
+    builder, glyphs = FontBuilder(1000), [".notdef", "letter"]
+    builder.setupGlyphOrder(glyphs)
+    builder.setupCharacterMap({0xF8A1: "letter"})
+    builder.setupGlyf({name: TTGlyphPen(None).glyph() for name in glyphs})
+    builder.setupHorizontalMetrics(dict.fromkeys(glyphs, (600, 0)))
+    builder.setupHorizontalHeader(ascent=800, descent=-200)
+    builder.setupNameTable({"familyName": tmp_path.name, "styleName": "Regular"})
+    builder.setupOS2()
+    builder.setupPost()
+    builder.save(tmp_path / "font.ttf")
+    manager = font_manager.fontManager
+    monkeypatch.setattr(manager, "ttflist", list(manager.ttflist))
+    manager.addfont(tmp_path / "font.ttf")
+    yield "\uf8a1"
+    fonts._family_with.cache_clear()
+
+
+def test_names_are_drawn_in_a_font_that_has_them(letter, tmp_path):
+    """Matplotlib warns of a letter that it cannot draw, and warnings are errors here."""
+    views, x = low()
+    named = {letter: views["a"].add_prefix(letter), "b": views["b"]}
+    plot = fit(named, x.add_prefix(letter), model="ppcca", n_components=1).plot
+    links = pd.DataFrame({"source": [letter], "target": ["b"], "bits": [1.0], "q_value": [0.0]})
+    users = pcca.plot_flow(links, ax=Figure().subplots())
+    for figure in (plot.correlations(), plot.loadings(), plot.scores(), users):
+        figure.savefig(tmp_path / "figure.png", dpi=30)

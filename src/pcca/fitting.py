@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcca import design
-from pcca.errors import ConvergenceWarning, InputError
+from pcca.errors import ConvergenceWarning, InputError, listed
 from pcca.fitted import Fit
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.evidence.study import Study, examine
 from pcca.inference.result import Result, analyse
 from pcca.inference.spec import Spec, Unsuitable
-from pcca.inputs import dataset, streaming
+from pcca.inputs import codes, dataset, streaming
 from pcca.inputs.dataset import Source
 from pcca.inputs.digests import Digest
+from pcca.inputs.join import describe
 from pcca.inputs.layout import Layout
 from pcca.inputs.standardise import standardise
 from pcca.models.priors import Prior
@@ -35,6 +36,7 @@ def fit(
     formula: str | None = None,
     id_column: str | None = None,
     missing: str = "model",
+    missing_values: Any = None,
     test: str = "auto",
     blocks: Any = None,
     groups: Any = None,
@@ -48,7 +50,8 @@ def fit(
     Args:
         views: A dict of name to table, or a list of tables, with a row for each sample.
             Or a `pcca.Digest`.
-        covariates: A table of numbers, booleans and categories.
+        covariates: A table of numbers, booleans and categories. With AnnData or MuData, also
+            a list of columns of `obs`, where `formula`, `groups` and `time` look too.
         model: "auto", "ppcca", "bpcca", "gspcca", "gspcca-diag", or a NumPyro model.
         method: "auto", "exact", "em", "cavi", "svi", "nuts" or "gibbs".
         n_components: For PPCCA, the dimension (default: all), "bic" or "cv". For the Bayesian
@@ -58,6 +61,8 @@ def fit(
         formula: Terms to make of the covariates, such as "age + C(site)".
         id_column: A column that holds the row labels, in the tables that have it.
         missing: "model" the missing cells of the views, or "drop" their rows.
+        missing_values: Codes that mean missing, such as [-999], here and in new data. Usual
+            codes far from a column's other values are refused unless listed; [] allows them.
         test: "auto", "wilks", "pillai" or "permutation".
         blocks: A covariate's name, or a column, within whose groups rows are permuted.
         groups: A label for each row, or the name of a column of the covariate table, which is
@@ -83,15 +88,23 @@ def fit(
     )
     if not (isinstance(views, Digest) or streaming.is_lazy(views)):
         given |= {"formula": formula, "id_column": id_column, "drop_incomplete": missing == "drop"}
-        source = dataset.read(views, covariates, search=request.is_careful, **given)
+        source = dataset.read(
+            views, covariates, search=request.is_careful, missing_values=missing_values, **given
+        )
         return carry_out(plan(source, request), level)
     if formula or id_column or given:
         raise InputError("formula, id_column, groups, time and blocks need tables in memory")
     if not isinstance(views, Digest):
-        views = streaming.digest(views, covariates, missing=missing, progress=progress)
-    elif covariates is not None or missing == "drop":
+        views = streaming.digest(
+            views, covariates, missing=missing, missing_values=missing_values, progress=progress
+        )
+    elif covariates is not None or missing == "drop" or codes.declared(missing_values):
         raise InputError("a digest holds its covariates and gaps already; set them in pcca.digest")
-    return carry_out(plan(views.finish(), request), level)
+    read = describe({"the digest": views.n_rows + sum(views.dropped.values())})
+    source = views.finish()._replace(
+        read=tuple(read), missing_values=codes.declared(missing_values)
+    )
+    return carry_out(plan(source, request), level)
 
 
 class Plan(NamedTuple):
@@ -124,6 +137,10 @@ def plan(source: Source, request: Request) -> Plan:
         raise InputError(str(error)) from None
     if study.is_dependent and (request.method, spec.method) == ("auto", "gibbs"):
         spec = spec._replace(method="cavi")  # the posterior takes rows as independent
+    used = f"Used {layout.n_rows:,} rows."
+    if source.missing_values:
+        used += f" Took {listed(map(codes.spelt, source.missing_values))} as missing."
+    source = source._replace(read=(*source.read, *notes, used))
     notes = [*chosen, *notes, *design.notes(study, source, layout)]
     return Plan(request, source, layout, study, data, spec, notes, own_rows)
 
@@ -163,6 +180,8 @@ def carry_out(planned: Plan, level: float) -> Fit:
         objective=posterior.objective - counted * layout.log_scale
     )
     used = settings(request, spec, data, k) | {
+        "read": list(source.read),
+        "missing_values": source.missing_values,
         "own_likelihood": own_rows is not None,
         "groups": 0 if study.design.groups is None else int(study.design.groups.max()) + 1,
         "added_terms": layout.added.labels if layout.added else [],

@@ -45,6 +45,7 @@ def write_report(fit: Tables, path: str | PathLike, overwrite: bool) -> None:
     with replacing(path, overwrite) as scratch:
         page = template.render(
             fit=fit,
+            read=summary.read(fit),
             finding=summary.finding(fit),
             details=summary.details(fit),
             warnings=[note for note in fit.notes if note.startswith("NOT CONVERGED")],

@@ -90,6 +90,11 @@ def shares(fit: Tables) -> pd.DataFrame:
     return pd.concat([table.iloc[:, 0], shared, table.iloc[:, -2:]], axis=1).map("{:.0%}".format)
 
 
+def read(fit: Tables) -> list[str]:
+    """What was read, joined and set aside. Older fits did not record it."""
+    return fit._settings.get("read", [])
+
+
 def details(fit: Tables) -> list[str]:
     """What was fitted, how, and anything that was left out or went wrong."""
     settings, cells = fit._settings, fit._settings["missing_cells"]
@@ -106,7 +111,7 @@ def details(fit: Tables) -> list[str]:
         f"Model: {settings['model']} with {settings['n_components']} factors, by "
         f"{method}; {'converged' if fit.converged else 'NOT CONVERGED'}.",
         f"Directions: {directions}. Intervals: {_LIMITS.get(limits, limits)}. Test: {tests}.",
-        *fit.notes,
+        *(note for note in fit.notes if note not in read(fit)),
     ]
 
 
@@ -116,6 +121,8 @@ def summary(fit: Tables) -> Text:
         formatted(fit).to_string(index=False),
         "Share of variance, averaged over each view's columns:\n"
         + shares(fit).rename_axis(None).to_string(),
-        "\n".join(textwrap.fill(line, 96, subsequent_indent="  ") for line in details(fit)),
+        "\n".join(
+            textwrap.fill(line, 96, subsequent_indent="  ") for line in [*read(fit), *details(fit)]
+        ),
     ]
     return Text("\n\n".join(sections))

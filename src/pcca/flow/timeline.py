@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 
 from pcca.errors import InputError, listed
+from pcca.flow.trials import stacked
 from pcca.inference.series.rhythm import Rhythm
 from pcca.inputs import covariates as encoder
+from pcca.inputs.codes import refuse_undeclared
 from pcca.inputs.join import Joined, join
 from pcca.inputs.structure import since_start
 
 MAX_TRIALS = 2000
+_NO_CODES = "empty those cells, as --missing-values={code} does, or rescale it if it was measured"
 
 
 class Timeline(NamedTuple):
@@ -29,8 +32,8 @@ def build(series: Mapping[str, Any], covariates: Any, needed: int) -> Timeline:
     """Each series is a table indexed by time, a list or 3-D array of trials, or a table indexed
     by (trial, time). Constant and empty channels are set aside, and so are series with no
     other, unless they are among the first `needed`."""
-    stacked = {name: _stacked(value, name) for name, value in series.items()}
-    joined = join(stacked, None if covariates is None else _stacked(covariates, "covariates"), None)
+    tables = {name: stacked(value, name) for name, value in series.items()}
+    joined = join(tables, None if covariates is None else stacked(covariates, "covariates"), None)
     if len(joined.labels) < 2:
         raise InputError("the series have fewer than two time steps; pass longer ones")
     order, position, time, trial, notes = _clock(joined.labels)
@@ -49,6 +52,7 @@ def build(series: Mapping[str, Any], covariates: Any, needed: int) -> Timeline:
             raise InputError(
                 f"channel {channel!r} of {name!r} holds an infinity; correct or empty it"
             )
+        refuse_undeclared(rows, table.columns, repr(name), advice=_NO_CODES)
         varies = np.fmax.reduce(rows) > np.fmin.reduce(rows)
         if not varies.any() and len(values) < needed:
             raise InputError(f"every channel of {name!r} is constant or empty; leave it out")
@@ -63,23 +67,12 @@ def build(series: Mapping[str, Any], covariates: Any, needed: int) -> Timeline:
         raise InputError("fewer than two of the groups vary; pass others")
     x = placed(_encoded(joined)[order])
     rhythm = Rhythm(placed(time, 0).astype(int), placed(trial, 0).astype(int))
-    return Timeline(values, channels, x, rhythm, notes)
+    return Timeline(values, channels, x, rhythm, [*joined.notes, *notes])
 
 
 def _encoded(joined: Joined) -> np.ndarray:
     frame = joined.covariates
     return encoder.learn(frame[encoder.complete_rows(frame)], None).encode(frame)
-
-
-def _stacked(value: Any, name: str) -> Any:
-    """Trials become one table, indexed by (trial, time)."""
-    several = isinstance(value, list | tuple) and len(value) and hasattr(value[0], "shape")
-    if not (several and np.ndim(value[0])) and getattr(value, "ndim", 0) != 3:
-        return value
-    frames = [pd.DataFrame(trial) for trial in value]
-    if any(set(frame.columns) != set(frames[0].columns) for frame in frames):
-        raise InputError(f"the trials of {name!r} have different channels; give each the same")
-    return pd.concat(frames, keys=range(len(frames)))
 
 
 def _clock(labels: pd.Index) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[str]]:

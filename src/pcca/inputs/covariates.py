@@ -96,7 +96,10 @@ def learn(frame: pd.DataFrame, formula: str | None) -> Encoding:
     encoding = plain(columns, levels)
     if formula is None:
         return encoding
-    state, names = formulas.learn(formula, _cleaned(frame, columns, levels))
+    clean = _cleaned(frame, columns, levels)
+    _check_width(formulas.least_width(formula, clean), " or more in the formula")
+    state, names = formulas.learn(formula, clean)
+    _check_width(len(names), " in the formula")
     return Encoding(columns, levels, names, state)
 
 
@@ -105,14 +108,17 @@ def plain(columns: list[str], levels: dict[str, list[str]]) -> Encoding:
     names: list[str] = []
     for c in columns:
         names += [f"{c}[{level}]" for level in levels[c][1:]] if c in levels else [c]
-    if len(names) > MAX_COVARIATE_COLUMNS:
-        most = sorted(levels, key=lambda c: -len(levels[c]))[:1]
-        cause = "".join(f" ({c!r} has {len(levels[c]):,} categories)" for c in most)
+    most = sorted(levels, key=lambda c: -len(levels[c]))[:1]
+    _check_width(len(names), "".join(f" ({c!r} has {len(levels[c]):,} categories)" for c in most))
+    return Encoding(columns, levels, names)
+
+
+def _check_width(width: int, cause: str) -> None:
+    if width > MAX_COVARIATE_COLUMNS:
         raise InputError(
-            f"the covariates make {len(names):,} columns{cause}, and the limit is "
+            f"the covariates make {width:,} columns{cause}, and the limit is "
             f"{MAX_COVARIATE_COLUMNS:,}; leave out ids and merge rare categories"
         )
-    return Encoding(columns, levels, names)
 
 
 def levels_of(column: pd.Series, name: str) -> list[str]:

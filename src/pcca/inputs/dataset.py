@@ -13,10 +13,10 @@ from pcca.inference.arrays import threads_for
 from pcca.inference.data.digest import Digest, digest
 from pcca.inference.data.terms import Added
 from pcca.inference.evidence import confounding
+from pcca.inputs import annotations, codes, screening, structure
 from pcca.inputs import covariates as encoder
-from pcca.inputs import structure
 from pcca.inputs.covariates import Encoding
-from pcca.inputs.join import Joined, join
+from pcca.inputs.join import Joined
 
 
 class Rows(NamedTuple):
@@ -41,7 +41,7 @@ class Source(NamedTuple):
 
     `rows` is None unless all are kept. `dropped` counts those left out for each fault, and
     `structure` holds the rows' groups, time or blocks. Once `searched` for terms that would
-    confound, the digest has any that were `added` after X.
+    confound, the digest has any that were `added` after X. `read` tells what was joined.
     """
 
     digest: Digest
@@ -55,6 +55,8 @@ class Source(NamedTuple):
     structure: Mapping[str, np.ndarray] = MappingProxyType({})
     added: Added | None = None
     searched: bool = False
+    read: tuple[str, ...] = ()
+    missing_values: codes.Codes = None
 
     def with_terms(self, order: np.ndarray | None) -> "Source":
         """After a search, if it still needs one and has the rows. `order` puts them in time."""
@@ -87,20 +89,27 @@ def read(
     id_column: str | None = None,
     drop_incomplete: bool = False,
     search: bool = False,
+    missing_values: Any = None,
     **given: Any,
 ) -> Source:
     """Join, encode and digest whole tables. `given` are any of groups, time and blocks.
 
     Rows too many to keep are read once, so any `search` for terms to add must be made here.
     """
-    joined = join(views, covariates, id_column)
+    known = codes.declared(missing_values)
+    covariates = annotations.covariates(views, covariates, formula)
+    joined = screening.screened(views, covariates, id_column, known)
+    given = {what: annotations.column(views, v, joined.covariates) for what, v in given.items()}
     marks = structure.columns(given, joined, id_column)
     # The names of groups and time say where to find them, and do not make them covariates.
     aside = [name for what, name in given.items() if isinstance(name, str) and what != "blocks"]
     if formula is None:
         joined = joined._replace(covariates=joined.covariates.drop(columns=aside, errors="ignore"))
+    used = joined.covariates[encoder.wanted(joined.covariates, formula)]
+    screening.refuse_codes(joined, used, known)
     source = gather(joined, formula, drop_incomplete, True, marks, search)
-    return source._replace(id_column=id_column)
+    notes = (*joined.notes, *source.notes)
+    return source._replace(id_column=id_column, notes=notes, read=joined.read, missing_values=known)
 
 
 def gather(
@@ -170,7 +179,7 @@ def usable_rows(
     present = np.zeros(len(frame), bool)
     for name in joined.tables:
         # Look further only at rows whose first cell is empty, which are few.
-        present |= ~np.isnan(joined.first_column(name))
+        present |= ~np.isnan(joined.column(name, 0))
         doubtful = np.flatnonzero(~present)
         present[doubtful] = ~np.isnan(joined.values(name, doubtful)).all(axis=1)
     require(present, "no value in any view")

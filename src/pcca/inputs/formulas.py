@@ -6,8 +6,11 @@ listed here may appear in one.
 
 import ast
 import json
+import math
+import re
 import warnings
 from collections.abc import Iterable
+from functools import partial, update_wrapper
 from typing import Any
 
 import numpy as np
@@ -24,6 +27,7 @@ _SYNTAX = (
     *(ast.Expression, ast.Name, ast.Constant, ast.Load, ast.List, ast.Tuple, ast.keyword),
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop),
 )
+_ALIAS = "__column"
 
 
 def _parse(text: str) -> Any:
@@ -71,7 +75,8 @@ def variables(text: str, columns: Iterable[str]) -> list[str]:
             needed.add(factor.expr)
         elif factor.eval_method.value == "python":
             tree, quoted = _syntax(factor.expr)
-            names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+            called = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
+            names = {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and n not in called}
             names = {quoted.get(name, name) for name in names}
             needed |= {n for n in names if n in columns or n not in (*FUNCTIONS, "np", "contr")}
     if absent := sorted(needed - set(columns)):
@@ -81,14 +86,31 @@ def variables(text: str, columns: Iterable[str]) -> list[str]:
     return [column for column in columns if column in needed]
 
 
-def _matrix(spec: Any, frame: pd.DataFrame) -> Any:
+def _unshadowed(text: str, frame: pd.DataFrame) -> tuple[str, pd.DataFrame]:
+    """A column would hide the function of its name, so it goes by an alias."""
+    aliases = {
+        name: name + _ALIAS
+        for name in FUNCTIONS
+        if name in frame and re.search(rf"(?<![\w.]){name}\s*\(", text)
+    }
+    words = r"""`[^`]*`|'[^']*'|"[^"]*"|[\w.]+(?:\s*\()?"""
+    text = re.sub(words, lambda word: aliases.get(word[0].strip("`"), word[0]), text)
+    return text, frame.rename(columns=aliases)
+
+
+def _evaluated(spec: Any, frame: pd.DataFrame, output: str = "pandas") -> Any:
     from formulaic.errors import DataMismatchWarning, FormulaicError
+    from formulaic.transforms import TRANSFORMS
 
     context = {name: getattr(np, name) for name in _NUMPY}
+    # New rows may lie beyond the training range, where the end pieces carry on, as in R.
+    context["bs"] = update_wrapper(
+        partial(TRANSFORMS["bs"], extrapolation="extend"), TRANSFORMS["bs"]
+    )
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("error", DataMismatchWarning)
         try:
-            matrix = spec.get_model_matrix(frame, context=context, na_action="ignore")
+            return spec.get_model_matrix(frame, context=context, na_action="ignore", output=output)
         except DataMismatchWarning as warning:
             unseen = str(warning).partition("): ")[2].partition(". They")[0]
             raise InputError(
@@ -97,14 +119,35 @@ def _matrix(spec: Any, frame: pd.DataFrame) -> Any:
             ) from None
         except (FormulaicError, ValueError, TypeError) as error:
             raise InputError(f"the formula fails on these covariates: {error}") from None
+
+
+def _matrix(spec: Any, frame: pd.DataFrame) -> Any:
+    matrix = _evaluated(spec, frame)
     if len(bad := matrix.columns[~np.isfinite(matrix.to_numpy(np.float64)).all(axis=0)]):
         raise InputError(f"the formula's {listed(bad)} is not finite in some rows; change the term")
     return matrix
 
 
+def least_width(text: str, frame: pd.DataFrame) -> int:
+    """How many columns the formula makes at the least, found without making them."""
+    from formulaic import SimpleFormula
+    from formulaic.parser.types import Term
+
+    text, frame = _unshadowed(text, frame)
+    one, terms = Term(_parse("1")[0].factors), [term for term in _parse(text) if term.degree]
+    widths = {
+        factor: _evaluated(SimpleFormula([one, Term([factor])]), frame, "sparse").shape[1] - 1
+        for factor in {
+            f for term in terms for f in term.factors if f.eval_method.value != "literal"
+        }
+    }
+    return sum(math.prod(widths.get(factor, 1) for factor in term.factors) for term in terms)
+
+
 def learn(text: str, frame: pd.DataFrame) -> tuple[dict[str, Any], list[str]]:
     """What the formula learns from the rows (levels, knots) as JSON data, and its column names."""
-    matrix = _matrix(_parse(text), frame)
+    aliased, frame = _unshadowed(text, frame)
+    matrix = _matrix(_parse(aliased), frame)
     spec = matrix.model_spec
     encoders = {
         key: [kind.value, {k: v for k, v in state.items() if k == "categories"}]
@@ -112,7 +155,7 @@ def learn(text: str, frame: pd.DataFrame) -> tuple[dict[str, Any], list[str]]:
     }
     state = {"text": text, "transforms": spec.transform_state, "encoders": encoders}
     plain = json.loads(json.dumps(state, default=lambda array: array.tolist()))
-    return plain, [name for name in matrix.columns if name != "Intercept"]
+    return plain, [name.replace(_ALIAS, "") for name in matrix.columns if name != "Intercept"]
 
 
 def apply(state: dict[str, Any], frame: pd.DataFrame, names: list[str]) -> np.ndarray:
@@ -120,14 +163,16 @@ def apply(state: dict[str, Any], frame: pd.DataFrame, names: list[str]) -> np.nd
     from formulaic import ModelSpec
     from formulaic.parser.types import Factor
 
-    # JSON turned the keys of poly's coefficients into text.
-    state = json.loads(json.dumps(state), object_hook=_integer_keys)
+    # JSON turned the keys of poly's coefficients into text, and cr's constraints into lists.
+    state = json.loads(json.dumps(state), object_hook=_restored)
+    text, frame = _unshadowed(state["text"], frame)
     encoders = {key: (Factor.Kind(kind), own) for key, (kind, own) in state["encoders"].items()}
-    spec = ModelSpec(
-        _parse(state["text"]), transform_state=state["transforms"], encoder_state=encoders
-    )
-    return _matrix(spec, frame)[names].to_numpy(np.float64)
+    spec = ModelSpec(_parse(text), transform_state=state["transforms"], encoder_state=encoders)
+    matrix = _matrix(spec, frame).rename(columns=lambda name: name.replace(_ALIAS, ""))
+    return matrix[names].to_numpy(np.float64)
 
 
-def _integer_keys(mapping: dict[str, Any]) -> dict[Any, Any]:
+def _restored(mapping: dict[str, Any]) -> dict[Any, Any]:
+    if isinstance(mapping.get("constraints"), list):
+        mapping["constraints"] = np.array(mapping["constraints"])
     return {int(key) if key.isdigit() else key: value for key, value in mapping.items()}

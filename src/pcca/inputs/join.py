@@ -1,12 +1,14 @@
 """Lining up the rows of several tables."""
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pcca.errors import InputError, listed
+from pcca.inputs.labels import check, counts_rows, key, reconcile, union
 from pcca.inputs.tables import Table, as_covariates, as_table, named_views
 
 _COVARIATES = "the covariate table"
@@ -14,12 +16,15 @@ _COVARIATES = "the covariate table"
 
 class Joined(NamedTuple):
     """Every row that some view has. `positions` says where it lies in each view: -1 for
-    nowhere, and None if the view has just these rows in this order."""
+    nowhere, and None if the view has just these rows in this order. `read` tells what was
+    joined, and `notes` what did not match as it stood."""
 
     labels: pd.Index
     tables: dict[str, Table]
     positions: dict[str, np.ndarray | None]
     covariates: pd.DataFrame
+    read: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def values(self, name: str, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Some rows of one view, with NaN for those it lacks."""
@@ -31,8 +36,8 @@ class Joined(NamedTuple):
         out[wanted >= 0] = source[wanted[wanted >= 0]]
         return out
 
-    def first_column(self, name: str) -> np.ndarray:
-        column, position = self.tables[name].values[:, 0], self.positions[name]
+    def column(self, name: str, number: int) -> np.ndarray:
+        column, position = self.tables[name].values[:, number], self.positions[name]
         return column if position is None else np.append(column, np.nan)[position]
 
     def chunks(self, x: np.ndarray, rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
@@ -47,48 +52,87 @@ class Joined(NamedTuple):
 def join(views: Any, covariates: Any, id_column: str | None) -> Joined:
     """Join labelled tables by label, and others by position where that is unambiguous."""
     tables = {name: as_table(view, name, id_column) for name, view in named_views(views).items()}
+    frame, own = (None, None) if covariates is None else as_covariates(covariates, id_column)
+    notes = []
+    for name, table in tables.items():
+        others = [other.labels for other in tables.values() if other is not table]
+        if _lies_sideways(table, [index for index in [*others, own] if index is not None]):
+            features = tuple(map(str, table.labels))  # type: ignore[arg-type]
+            tables[name] = Table(table.values.T, features, pd.Index(table.columns), True)
+            notes.append(f"Transposed view {name!r}, whose columns are the other tables' rows.")
     indexes = {f"view {name!r}": table.labels for name, table in tables.items()}
     lengths = {f"view {name!r}": len(table.values) for name, table in tables.items()}
-    frame = None
-    if covariates is not None:
-        frame, indexes[_COVARIATES] = as_covariates(covariates, id_column)
-        lengths[_COVARIATES] = len(frame)
+    if frame is not None:
+        indexes[_COVARIATES], lengths[_COVARIATES] = own, len(frame)
     if not lengths:
         raise InputError("there is neither a view nor a covariate; pass at least one table")
 
     known = {what: index for what, index in indexes.items() if index is not None}
-    for what, index in known.items():
-        _check_labels(what, index)
-    if len(known) < len(indexes) or all(map(_counts_rows, known.values())):
-        labels = _by_position(lengths, known)
-        found: list[np.ndarray | None] = [None] * len(indexes)
-    else:
+    found: list[np.ndarray | None] = [None] * len(indexes)
+    if len(known) == len(indexes) and not all(map(_is_default, known.values())):
+        known, respelt = reconcile(known)
         labels = _union(known, max(len(tables), 1))
         found = [None if i.equals(labels) else i.get_indexer(labels) for i in known.values()]
+        common = np.ones(len(labels), bool)
+        for position in found:
+            common &= True if position is None else position >= 0
+        notes += respelt + _unmatched(known, labels[common])
+        read = [
+            *describe(lengths),
+            f"Joined by {repr(labels.name) if labels.name else 'row label'}: "
+            f"{common.sum():,} rows are in every table.",
+        ]
+    else:
+        for what, index in known.items():
+            check(what, index)
+        labels, read = _by_position(lengths, known), describe(lengths)
 
     if frame is None:
         frame = pd.DataFrame(index=labels)
-    frame = frame.set_axis(labels) if found[-1] is None or covariates is None else frame
-    frame = frame if frame.index.equals(labels) else frame.reindex(labels)
-    return Joined(labels, tables, dict(zip(tables, found, strict=False)), frame)
+    elif found[-1] is None:
+        frame = frame.set_axis(labels)
+    else:
+        frame = frame.set_axis(known[_COVARIATES]).reindex(labels)
+    positions = dict(zip(tables, found, strict=False))
+    return Joined(labels, tables, positions, frame, tuple(read), tuple(notes))
 
 
-def _counts_rows(index: pd.Index) -> bool:
-    """pandas' default index says nothing of which sample a row is."""
-    return (
-        index.name is None
-        and isinstance(index, pd.RangeIndex)
-        and index.start == 0
-        and index.step == 1
-    )
+def describe(lengths: dict[str, int]) -> list[str]:
+    if len(counts := set(lengths.values())) == 1:
+        return [f"Read {counts.pop():,} rows of each table."]
+    return [f"Read {', '.join(f'{n:,} rows of {what}' for what, n in lengths.items())}."]
 
 
-def _check_labels(what: str, index: pd.Index) -> None:
-    if index.nlevels == 1 and index.hasnans:
-        raise InputError(f"{what} has rows without a label; label or remove them")
-    if index.has_duplicates:
-        twice = listed(index[index.duplicated()].unique())
-        raise InputError(f"{what} has several rows labelled {twice}; give each row its own label")
+def _is_default(index: pd.Index) -> bool:
+    return isinstance(index, pd.RangeIndex) and counts_rows(index)
+
+
+def _lies_sideways(table: Table, others: list[pd.Index]) -> bool:
+    """Whether its columns, and none of its rows, are the samples of the other tables."""
+    own = table.labels
+    if own is None or not others or not table.named or counts_rows(own):
+        return False
+    if any(_overlap(own, index) for index in others):
+        return False
+    samples = {key(label) for index in others for label in index}
+    share = np.mean([key(column) in samples for column in table.columns])
+    return bool(share > 0.5) and samples.isdisjoint(map(key, own))
+
+
+def _unmatched(known: dict[str, pd.Index], common: pd.Index) -> list[str]:
+    lone = {what: i[~i.isin(common)] for what, i in known.items() if len(i) > len(common)}
+    for what, index in known.items():
+        name = index.name if isinstance(index.name, str) else ""
+        if any(map(str.isdigit, name)) and any(key(name) in map(key, ids) for ids in lone.values()):
+            raise InputError(
+                f"the header of {what} is the row {name!r}, which only the other tables have; "
+                "read it with header=None, or give it a header"
+            )
+    return [
+        f"Ids of {what} that another table lacks ({len(ids):,}): {listed(ids[:4])}"
+        f"{', ...' if len(ids) > 4 else '.'}"
+        for what, ids in lone.items()
+    ]
 
 
 def _by_position(lengths: dict[str, int], known: dict[str, pd.Index]) -> pd.Index:
@@ -108,26 +152,26 @@ def _by_position(lengths: dict[str, int], known: dict[str, pd.Index]) -> pd.Inde
     return first
 
 
+def _overlap(a: pd.Index, b: pd.Index) -> bool:
+    return (len(a) > 0 and a.equals(b)) or bool(a.isin(b).any())
+
+
 def _union(known: dict[str, pd.Index], n_views: int) -> pd.Index:
     indexes = list(known.values())
     for position, (what, index) in enumerate(known.items()):
         others = [other for at, other in enumerate(indexes[:n_views]) if at != position]
-        if others and not any(index.isin(other).any() for other in others):
+        if others and not any(_overlap(index, other) for other in others):
             raise InputError(
                 f"{what} has no row label in common with the other tables: it has "
                 f"{index[:3].tolist()} where they have {others[0][:3].tolist()}; "
-                "index them by the same sample ids"
+                "index them by the same sample ids, with a row for each sample"
             )
-    labels = indexes[0]
-    for index in indexes[1:n_views]:
-        labels = labels if index.equals(labels) else labels.append(index[~index.isin(labels)])
-    return labels
+    return reduce(union, indexes[:n_views])
 
 
 def join_frames(frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """Put the columns of named frames side by side, matching rows by label."""
-    known = {repr(name): frame.index for name, frame in frames.items()}
-    for what, index in known.items():
-        _check_labels(what, index)
+    known, _ = reconcile({repr(name): frame.index for name, frame in frames.items()})
     labels = _union(known, len(known))
-    return pd.concat([frame.reindex(labels) for frame in frames.values()], axis=1)
+    parts = zip(frames.values(), known.values(), strict=True)
+    return pd.concat([frame.set_axis(own).reindex(labels) for frame, own in parts], axis=1)

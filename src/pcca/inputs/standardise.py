@@ -29,7 +29,7 @@ def standardise(
     used[0] = np.append(used[0], len(names[0]) + np.arange(added)).astype(int)
     names[0] += tuple(f"added term {number + 1}" for number in range(added))
     starts = np.cumsum([0, *map(len, names)])
-    notes = [*drop_notes(source.dropped), *source.notes]
+    notes = [*source.notes, *drop_notes(source.dropped)]
 
     def centred() -> tuple[Sample, Compressed, list[np.ndarray]]:
         columns = np.concatenate([start + u for start, u in zip(starts, used, strict=False)])

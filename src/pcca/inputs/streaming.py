@@ -10,7 +10,9 @@ from typing import Any
 from tqdm import tqdm
 
 from pcca.errors import InputError, listed
+from pcca.inputs import codes, screening
 from pcca.inputs.digests import Digest, digest_chunk
+from pcca.inputs.join import join
 from pcca.inputs.tables import as_frame, comes_from, named_views
 
 CELLS_A_BATCH = 2_000_000
@@ -24,6 +26,7 @@ def digest(
     views: Mapping[str, Sequence[str]] | None = None,
     categorical: Sequence[str] = (),
     missing: str = "model",
+    missing_values: Any = None,
     progress: bool = True,
 ) -> Digest:
     """Reduce rows to what `pcca.fit` needs of them, a chunk at a time.
@@ -34,10 +37,12 @@ def digest(
 
     Without `views`, `data` and `covariates` are as for `pcca.fit`, and may be Dask arrays or
     data frames. Or `data` is an iterator of such (views, covariates) pairs.
+
+    `missing` and `missing_values` are as for `pcca.fit`.
     """
     if missing not in ("model", "drop"):
         raise InputError(f"missing must be 'model' or 'drop', not {missing!r}")
-    chunk = partial(digest_chunk, drop_incomplete=missing == "drop")
+    chunk = partial(_chunk, codes.declared(missing_values), missing == "drop")
     if views is not None:
         given = [covariates] if isinstance(covariates, str) else covariates or ()
         known = list(dict.fromkeys([*given, *categorical]))
@@ -54,6 +59,20 @@ def digest(
     if is_lazy(data):
         return _from_dask(named_views(data), covariates, chunk)
     return chunk(data, covariates)
+
+
+def _chunk(
+    known: codes.Codes, drop_incomplete: bool, views: Any, covariates: Any, aligned: bool = False
+) -> Digest:
+    tables = codes.blank_views(views, None, known)
+    joined = join(tables, covariates, None)
+    if aligned and joined.notes:
+        raise InputError(
+            "the tables' partitions hold different rows; join them into one data frame first"
+        )
+    frame = codes.blank_frame(joined.covariates, known)
+    screening.refuse_codes(joined, frame, known)
+    return digest_chunk(tables, frame if known else covariates, drop_incomplete)
 
 
 def is_lazy(views: Any) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pcca.errors import InputError, listed
+from pcca.inputs import calendars
 from pcca.inputs.join import Joined, join
 
 _ONE = {"groups": "group", "time": "time", "blocks": "block"}
@@ -58,6 +59,9 @@ def since_start(column: pd.Series) -> np.ndarray:
         return column.cat.codes.to_numpy(float)
     column = column.astype(object).infer_objects() if column.dtype == "category" else column
     column = column.dt.to_timestamp() if isinstance(column.dtype, pd.PeriodDtype) else column
+    if column.dtype.kind == "O" and column.astype(str).str.fullmatch(r"\d{6}").all():
+        column = column.astype(int)
+    column = calendars.as_dates(column)
     if column.dtype.kind not in "iufmM":
         try:
             column = pd.to_datetime(column, format="ISO8601", utc=True)
@@ -67,4 +71,5 @@ def since_start(column: pd.Series) -> np.ndarray:
                 "dates or ordered categories"
             ) from None
     since = column - column.min()
-    return np.asarray(since.dt.total_seconds() if since.dtype.kind == "m" else since, float)
+    times = np.asarray(since.dt.total_seconds() if since.dtype.kind == "m" else since, float)
+    return calendars.steps(times) if column.dtype.kind == "M" else times

@@ -1,4 +1,4 @@
-"""Users' objects as plain tables: pandas, Polars, NumPy, AnnData and MuData."""
+"""Users' objects as plain tables: pandas, Polars, Arrow, Dask, xarray, NumPy, AnnData, MuData."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pcca.errors import InputError, listed
+from pcca.inputs.labels import counts_rows
 
 MAX_DENSE_CELLS = 500_000_000
 
@@ -30,11 +31,19 @@ def comes_from(value: Any, package: str) -> bool:
 
 def as_frame(value: Any, what: str, id_column: str | None) -> tuple[pd.DataFrame, pd.Index | None]:
     """A DataFrame with distinct text column names, and its row labels if it came with any."""
-    labelled = isinstance(value, pd.DataFrame | pd.Series) or comes_from(value, "anndata")
-    if comes_from(value, "anndata"):
-        value = pd.DataFrame(_dense(value.X, what), value.obs_names, value.var_names, copy=False)
+    labelled = isinstance(value, pd.DataFrame | pd.Series)
+    if comes_from(value, "anndata") and hasattr(value, "obs_names"):
+        cells = _dense(_matrix(value, what), what)
+        value, labelled = pd.DataFrame(cells, value.obs_names, value.var_names, copy=False), True
+    elif comes_from(value, "dask"):
+        return as_frame(value.compute(), what, id_column)
     elif comes_from(value, "polars"):
         value = (value.collect() if hasattr(value, "collect") else value).to_pandas()
+    elif comes_from(value, "pyarrow"):
+        value = value.to_pandas()
+        labelled = not counts_rows(value.index)
+    elif comes_from(value, "xarray"):
+        value, labelled = _from_xarray(value, what)
     elif isinstance(value, Mapping):
         try:
             value = pd.DataFrame(dict(value))
@@ -54,14 +63,37 @@ def as_frame(value: Any, what: str, id_column: str | None) -> tuple[pd.DataFrame
     return frame, frame.index if labelled else None
 
 
+def _matrix(data: Any, what: str) -> Any:
+    """An AnnData's X, or its only layer if it has no X."""
+    if data.X is not None:
+        return data.X
+    if len(data.layers) != 1:
+        raise InputError(
+            f"{what} has no X, and its layers are [{listed(data.layers)}]; pass one as "
+            "adata.to_df(layer)"
+        )
+    return next(iter(data.layers.values()))
+
+
+def _from_xarray(value: Any, what: str) -> tuple[pd.DataFrame | pd.Series, bool]:
+    is_set = isinstance(value, Mapping)
+    if not 0 < len(value.sizes) <= (1 if is_set else 2):
+        raise InputError(
+            f"{what} has the dimensions {listed(value.sizes)}; pass one of samples by columns"
+        )
+    table = value.to_dataframe()[list(value)] if is_set else value.to_pandas()
+    return table, next(iter(value.sizes)) in value.indexes
+
+
 def _dense(value: Any, what: str) -> np.ndarray:
-    if comes_from(value, "scipy"):  # a sparse matrix
+    on_disk = hasattr(value, "to_memory")
+    if on_disk or comes_from(value, "scipy"):  # a sparse matrix
         if value.shape[0] * value.shape[1] > MAX_DENSE_CELLS:
             raise InputError(
                 f"{what} is sparse and would have over {MAX_DENSE_CELLS:,} cells when dense; "
                 "select fewer columns, or pass it in chunks to pcca.digest"
             )
-        return value.toarray()
+        return (value.to_memory() if on_disk else value).toarray()
     if isinstance(value, np.ma.MaskedArray):
         return np.ma.filled(value.astype(float), np.nan)
     try:
@@ -77,8 +109,10 @@ def _dense(value: Any, what: str) -> np.ndarray:
     return np.asarray(value, object) if array.dtype.kind in "US" else array
 
 
-def as_table(value: Any, name: str, id_column: str | None) -> Table:
-    """One view, checked to hold only real numbers and gaps."""
+def as_table(value: Any, name: str, id_column: str | None, gaps: Sequence[object] = ()) -> Table:
+    """One view, checked to hold only real numbers and gaps, which the words in `gaps` mean too."""
+    if isinstance(value, Table):
+        return value
     what = f"view {name!r}"
     if (
         type(value) in (np.ndarray, np.memmap)
@@ -95,7 +129,7 @@ def as_table(value: Any, name: str, id_column: str | None) -> Table:
     if not plain.all():
         frame = frame.copy(deep=False)
         for column in frame.columns[~plain]:
-            frame[column] = _numbers(frame[column], f"column {column!r} of {what}")
+            frame[column] = _numbers(frame[column], f"column {column!r} of {what}", gaps)
     values = frame.to_numpy() if dtypes.nunique() == 1 else frame.to_numpy(np.float64)
     return Table(values, tuple(frame.columns), labels, not numbered(frame))
 
@@ -105,16 +139,17 @@ def numbered(frame: pd.DataFrame) -> bool:
     return all(name == str(j) for j, name in enumerate(frame.columns))
 
 
-def _numbers(column: pd.Series, what: str) -> np.ndarray:
+def _numbers(column: pd.Series, what: str, gaps: Sequence[object]) -> np.ndarray:
     if column.dtype.kind in "mMc":
         raise InputError(f"{what} holds {column.dtype} values; convert them to real numbers")
-    values = column.astype(object).where(column.notna(), np.nan)
+    values = column.astype(object).where(column.notna() & ~column.isin(gaps), np.nan)
     numbers = pd.to_numeric(values, errors="coerce")
     text = values[numbers.isna() & values.notna()]
     if len(text):
         raise InputError(
             f"{what} holds text such as {str(text.iloc[0])!r} (row {text.index[0]}), but views "
-            "take numbers; correct or empty those cells, or make it a covariate or the id column"
+            "take numbers; correct or empty those cells, list the text in missing_values, or make "
+            "it a covariate or the id column"
         )
     return numbers.to_numpy(np.float64)
 

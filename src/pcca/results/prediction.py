@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from pcca.errors import InputError, listed
 from pcca.inference.summaries.conditional import Conditional, condition
+from pcca.inputs import annotations, codes, screening
 from pcca.inputs.dataset import checked
 from pcca.inputs.join import join
 from pcca.inputs.layout import Block, Layout
@@ -23,7 +24,8 @@ class Predictor:
     def __init__(self, fit: Tables, views: Any = None, covariates: Any = None) -> None:
         self.fit, self.layout = fit, fit._layout
         if views is not None:
-            self.values, self.labels, self.given = _new_rows(self.layout, views, covariates)
+            known = fit._settings.get("missing_values")
+            self.values, self.labels, self.given = _new_rows(self.layout, views, covariates, known)
         elif covariates is not None:
             raise InputError("pass the views too; to predict from covariates alone, pass {}")
         elif rows := fit._rows:
@@ -96,8 +98,9 @@ def log_scales(layout: Layout, ys: list[np.ndarray]) -> np.ndarray:
 
 
 def _new_rows(
-    layout: Layout, views: Any, covariates: Any
+    layout: Layout, views: Any, covariates: Any, known: codes.Codes
 ) -> tuple[np.ndarray, pd.Index, list[str]]:
+    covariates = annotations.covariates(views, covariates, default=layout.encoding.columns)
     if isinstance(views, list | tuple):
         if len(views) != len(layout.views):
             raise InputError(
@@ -111,11 +114,13 @@ def _new_rows(
     if covariates is None and layout.encoding.columns:
         raise InputError(f"the fit needs the covariates {listed(layout.encoding.columns)}")
 
-    joined = join(named, covariates, layout.id_column)
+    joined = join(codes.blank_views(named, layout.id_column, known), covariates, layout.id_column)
     columns = layout.encoding.columns
     if list(joined.covariates) == [f"x{j}" for j in range(len(columns))] and "x0" not in columns:
         joined = joined._replace(covariates=joined.covariates.set_axis(columns, axis=1))  # an array
-    x = layout.encoding.encode(joined.covariates)
+    frame = codes.blank_frame(joined.covariates.filter(columns), known)
+    screening.refuse_codes(joined, frame, known)
+    x = layout.encoding.encode(frame)
     if len(bad := joined.labels[np.isnan(x).any(axis=1)]):
         raise InputError(f"a covariate is missing in rows {listed(bad)}; fill it in or drop them")
     blocks = [x]

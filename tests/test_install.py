@@ -1,5 +1,6 @@
 """The package as others install it."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -39,3 +40,14 @@ def test_installs_beside_a_users_own_models_module(tmp_path, route):
     assert "share 1 dimension" in output
     assert "fit" in run("env/bin/pcca", "--help", cwd=work)
     assert not list(work.glob("env/lib/*/site-packages/models"))
+
+
+@pytest.mark.slow
+def test_a_cached_run_prints_no_compiler_noise(tmp_path):
+    env = {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
+    env |= {"JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "pcca", "fit", "--example", "--quiet", "--method=svi"]
+    for _ in range(2):
+        result = subprocess.run([*command, "--n-components=1"], env=env, capture_output=True)
+        assert (result.returncode, result.stderr) == (0, b"")
+        assert list(tmp_path.iterdir())

@@ -206,6 +206,12 @@ def test_overwrite_leaves_no_stale_map(tmp_path, monkeypatch):
     assert set(os.listdir()) == {"data.csv", "places.csv", "flow.csv", "matrix.png"}
 
 
+def test_flow_says_what_it_set_aside(tmp_path, capsys):
+    (path := tmp_path / "data.csv").write_text("# Logger 7\n" + table().to_csv(index_label="t"))
+    assert main(["flow", str(path), "--time=t", "--model=ppcca", "--quiet"]) == 0
+    assert "data.csv: 200 rows; " in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     "names", [("a/b", "a_b"), ("row", "row_"), ("chain", "draw"), ("a", "feature_a")]
 )

@@ -9,14 +9,15 @@ from pcca.cli.inputs import Files, file_format, with_categories
 from pcca.cli.outputs import check_free, staged, write_csv
 from pcca.errors import InputError, listed
 from pcca.flow.network import flow_network
-from pcca.inputs.files import read_table
+from pcca.inputs.files import read_pieces, read_table
 
 _LINKS_SHOWN = 20
 
 
 def run(args: Namespace) -> None:
     check_free(args, ["flow.csv", "matrix.png", "map.png"])
-    table = read_table(args.file, file_format(args, args.trial, *args.categorical))
+    (sheet,) = read_pieces(args.file, file_format(args, args.trial, *args.categorical), None)
+    table = sheet.table
     files = Files({"": table}, None)
 
     def names(patterns: list[str]) -> list[str]:
@@ -48,6 +49,7 @@ def run(args: Namespace) -> None:
     shown = links if len(links) else network.sort_values("p_value")
     print(shown.head(_LINKS_SHOWN).to_string(index=False, float_format="{:.3g}".format))
     print(*network.attrs["notes"][:_LINKS_SHOWN], sep="\n")
+    print("; ".join([f"{args.file.name}: {len(table):,} rows", *dict.fromkeys(sheet.notes)]) + ".")
     if args.out is not None:
         from pcca.flow.plots import plot_flow
 

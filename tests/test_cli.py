@@ -49,8 +49,12 @@ def test_example_then_predict(capsys, tmp_path):
     assert "--overwrite" in error
 
     TABLE[["sex", "bill_depth_mm", "species", "bill_length_mm"]][:5].to_csv(
-        tmp_path / "new.csv", index=False
+        tmp_path / "new.csv",
+        index=False,
+        header=["Sex", "Bill Depth mm", "species", "billLengthMm"],
     )
+    typed = (tmp_path / "new.csv").read_text().replace("Adelie", "ADELIE", 1)
+    (tmp_path / "new.csv").write_text(typed)
     status, text, _ = run(
         capsys, "predict", out / "fit.nc", tmp_path / "new.csv", "--out", tmp_path / "new"
     )
@@ -92,6 +96,7 @@ SAME = {
     "spaces": TEXT.replace(",", " , "),
     "thousands": TEXT.replace(",3750,", ',"3,750",'),
     "a line of spaces": TEXT.replace("\n", "\n   \n", 3),
+    "a total": TEXT + "Total,,1,2,3,4,,\n",
     "other gaps": TEXT.replace("NA", "n/a"),
 }
 
@@ -118,9 +123,8 @@ BAD = {
     "no column matches 'diet'": (TEXT, ["--covariates", "diet"]),
     "several columns named 'sex'": (TEXT.replace("island", "sex", 1), []),
     "in two views": (TEXT, ["--view", "c=body_mass_g"]),
-    "--encoding": (TEXT.replace("Adelie", "Adélie").encode("latin-1"), []),
+    "--encoding": (TEXT.encode("utf-16"), []),
     "fewer cells than the header": (TEXT.replace("18.7,", "", 1), []),
-    "ends in a 'Total' row": (TEXT + "Total,,1,2,3,4,,\n", []),
     "letter case or form": (TEXT.replace(",female", ",female.", 1), []),
     "holds no table": ("", []),
 }

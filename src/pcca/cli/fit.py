@@ -6,6 +6,7 @@ from dataclasses import replace
 from pcca.cli.inputs import fit_arguments
 from pcca.cli.outputs import check_free, staged, write_csv
 from pcca.fitting import fit
+from pcca.inputs.codes import declared
 from pcca.options import PAPER, Options
 
 _TABLES = ["correlations", "coefficients", "loadings", "weights", "tests"]
@@ -14,13 +15,15 @@ _OTHERS = ["variance_explained.csv", "scores.csv", "summary.txt", "fit.nc", "rep
 
 def run(args: Namespace) -> None:
     check_free(args, [f"{name}.csv" for name in _TABLES] + _OTHERS)
-    arguments, notes = fit_arguments(args)
+    arguments, read = fit_arguments(args)
     arguments |= {"method": args.method, "test": args.test, "level": args.level}
     arguments |= {"time": None} if args.independent else {}
     arguments.update(PAPER if args.paper else {"options": Options()})
     arguments["options"] = replace(arguments["options"], draws=args.draws)
     result = fit(**arguments)
-    text = "\n".join([result.summary(), *notes])
+    result._settings["read"] = read + result._settings["read"]
+    result._settings["missing_values"] = declared(args.missing_values)  # a digest keeps none
+    text = result.summary()
     print(text)
     if args.out is None:
         return

@@ -1,6 +1,8 @@
 """From files and column patterns to the views and covariates that `pcca.fit` takes."""
 
+import re
 from argparse import Namespace
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
@@ -9,23 +11,46 @@ from typing import Any
 import pandas as pd
 
 from pcca import examples
+from pcca.cli import ids
 from pcca.cli.dates import times
 from pcca.errors import InputError, listed
 from pcca.inputs import formulas
 from pcca.inputs.digests import Digest
-from pcca.inputs.files import Format, read_batches, read_table
+from pcca.inputs.files import (
+    OBS,
+    Format,
+    Sheet,
+    from_frame,
+    read_pieces,
+    read_sheets,
+    spelling,
+    stem,
+)
 from pcca.inputs.join import join_frames
 from pcca.inputs.streaming import CELLS_A_BATCH, digest
+from pcca.inputs.typed import ANNOTATED
 
 Column = tuple[str, str]
-_LARGE_FILE = 500_000_000
+_LARGE_FILE = 500_000_000  # bytes: beyond this, a file's text may not fit in memory
 
 
 class Files:
-    """Tables by file name, without its suffix. A column is a (file, name) pair."""
+    """Tables by file name, without its suffix. A column is a (file, name) pair.
 
-    def __init__(self, tables: dict[str, pd.DataFrame], id_column: str | None) -> None:
-        self.tables, self.id_column = tables, id_column
+    `id_names` are what the files call their ids, and `read` tells how each was read. Tables
+    named in `annotations` describe the samples, and make no view unless asked to.
+    """
+
+    def __init__(
+        self,
+        tables: dict[str, pd.DataFrame],
+        id_column: str | None,
+        id_names: Sequence[str] = (),
+        read: Sequence[str] = (),
+        annotations: Sequence[str] = (),
+    ) -> None:
+        self.tables, self.id_column, self.id_names = tables, id_column, id_names
+        self.read, self.annotations = list(read), annotations
         self.columns = [(file, name) for file, table in tables.items() for name in table.columns]
 
     def match(self, patterns: list[str]) -> list[Column]:
@@ -51,13 +76,13 @@ class Files:
         return list(found)
 
     def is_id(self, name: str) -> bool:
-        return name.casefold() == (self.id_column or "").casefold()
+        return name.casefold() in map(str.casefold, self.id_names)
 
     def column(self, name: str) -> pd.Series:
         """One column, which may be the id."""
         if self.is_id(name):
             labels = self.take(self.columns).index
-            return _numeric_if_possible(pd.Series(labels, labels, name=name))
+            return ids.numeric_if_possible(pd.Series(labels, labels, name=name))
         if len(found := self.match([name])) > 1:
             raise InputError(f"{name!r} matches {listed(c for _, c in found)}; name one column")
         return self.take(found).iloc[:, 0]
@@ -68,56 +93,76 @@ class Files:
         return join_frames(parts)
 
 
-def _numeric_if_possible(column: pd.Series) -> pd.Series:
-    numbers = pd.to_numeric(column, errors="coerce")
-    return numbers if numbers.notna().all() else column
-
-
 def _matching(pattern: str, columns: list[Column]) -> list[Column]:
     return (
         [c for c in columns if c[1] == pattern]
         or [c for c in columns if c[1].casefold() == pattern.casefold()]
+        or [c for c in columns if spelling(c[1]) == spelling(pattern) and "*" not in pattern]
         or [c for c in columns if fnmatchcase(c[1], pattern)]
         or [c for c in columns if fnmatchcase(c[1].casefold(), pattern.casefold())]
     )
 
 
 def file_format(args: Namespace, *text: str | None) -> Format:
-    return Format(args.encoding, args.decimal, args.sheet, tuple(filter(None, text)))
+    given = vars(args)
+    in_formula = re.findall(r"\w+", given.get("formula") or "")
+    named = [pattern.rpartition(":")[2] for pattern in given.get("covariates", [])]
+    used = tuple(filter(None, [*named, *in_formula, given.get("time")]))
+    codes = tuple(args.missing_values or ())
+    return Format(args.encoding, args.decimal, args.sheet, tuple(filter(None, text)), used, codes)
 
 
 def read_files(
-    paths: list[Path], form: Format, id_column: str | None, id_is_optional: bool = False
+    args: Namespace, form: Format, wanted: list[str], usual_id: str | None = None
 ) -> Files:
-    """Read the files, each indexed by the id column."""
-    stems = [path.name.removesuffix(".gz").rpartition(".")[0] or path.name for path in paths]
-    if len(set(stems)) < len(stems):
-        raise InputError(f"the files need distinct names, unlike {listed(stems)}; rename one")
-    form = form._replace(text=(*form.text, *filter(None, [id_column])))
-    tables = {stem: read_table(path, form) for stem, path in zip(stems, paths, strict=True)}
-    if id_column is None and len(tables) > 1:
-        first = [table.columns[0] for table in tables.values()]
-        if len({name.casefold() for name in first}) > 1:
-            raise InputError(
-                "the files start with different columns; name the one that joins them with --id"
-            )
-        return read_files(paths, form, first[0])
-    files = Files(tables, None)
-    lone = id_is_optional and len(tables) == 1
-    if id_column is None or (lone and not _matching(id_column, files.columns)):
-        return files
-    for stem, table in tables.items():
-        if len(hits := _matching(id_column, [(stem, name) for name in table.columns])) != 1:
-            raise InputError(
-                f"{stem!r} has no id column {id_column!r}; it has {listed(table.columns)}"
-            )
-        labels = table.pop(hits[0][1])
-        table.index = pd.Index(labels.astype(str).where(labels.notna()), name=id_column)
-    return Files(tables, id_column)
+    """Read the files, each with a row for each sample and indexed by its ids, if it needs any.
+
+    `wanted` are the columns that will be asked for, which show how a lone file lies.
+    """
+    sheets: dict[str, Sheet] = {}
+    titles: dict[str, str] = {}
+    for path in args.files:
+        own = read_sheets(path, form)
+        if OBS in own and OBS in sheets and not sheets[OBS].is_view:
+            both = [sheet.table.set_index("obs_names") for sheet in (sheets.pop(OBS), own[OBS])]
+            obs = both[0].combine_first(both[1]).reset_index()
+            own[OBS] = from_frame(obs, form)._replace(is_view=False)
+        if twice := sheets.keys() & own.keys():
+            raise InputError(f"the files need distinct names, unlike {listed(twice)}; rename one")
+        sheets |= own
+        titles |= {
+            name: path.name if name == stem(path) else f"{name} in {path.name}" for name in own
+        }
+    known = {}
+    for name in args.transposed:
+        if (file := name if name in sheets else stem(Path(name))) not in sheets:
+            raise InputError(f"--transposed names {name!r}; choose among {listed(sheets)}")
+        known[file] = ids.HEADER
+    if len(sheets) == 1 and not known:
+        known = ids.sideways(sheets, wanted, args.id)
+    chosen = ids.choose(sheets, args.id, usual_id, known)
+    sheets |= {file: ids.indexed(file, sheets[file], name) for file, name in chosen.items()}
+    id_names = [str(sheets[file].table.index.name) for file in chosen]
+    tables = {file: sheet.table for file, sheet in sheets.items()}
+    read = [_account(titles[file], len(sheet.table), sheet) for file, sheet in sheets.items()]
+    if not chosen:
+        return Files(tables, None, read=read)
+    # The name must not be any table's column, which `pcca.fit` would take for its ids.
+    free = [n for n in [*id_names, "row id"] if not any(n in table for table in tables.values())]
+    tables = {file: table.rename_axis(free[0]) for file, table in tables.items()}
+    annotations = [file for file, sheet in sheets.items() if not sheet.is_view]
+    return Files(tables, free[0], id_names, read, annotations)
+
+
+def _account(title: str, rows: int, sheet: Sheet) -> str:
+    parts = [f"{rows:,} rows of {sheet.table.shape[1]:,} columns"]
+    parts += [f"ids from {name!r}"] if (name := sheet.table.index.name) else []
+    parts += ["set aside its row numbers"] if sheet.row_numbers else []
+    return f"{title}: {'; '.join(dict.fromkeys([*parts, *sheet.notes]))}."
 
 
 def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str]]:
-    """Keyword arguments for `pcca.fit` or `pcca.compare`, and notes on what was left out."""
+    """Keyword arguments for `pcca.fit` or `pcca.compare`, and what was read from the files."""
     if args.example:
         args.files = [examples.PATH]
         args.view = args.view or list(examples.VIEWS.items())
@@ -128,15 +173,23 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str]]:
     shared = {key: getattr(args, key) for key in ("model", "n_components", "seed")} | {
         "progress": not args.quiet
     }
+    if args.command == "fit":
+        shared["missing_values"] = args.missing_values
     can_stream = len(args.files) == 1 and not (args.formula or marks) and args.command == "fit"
+    can_stream &= not args.transposed and args.files[0].suffix.lower() not in ANNOTATED
     if getattr(args, "stream", False) and not can_stream:
-        raise InputError("--stream reads one file, without --formula, --groups, --time or --blocks")
+        raise InputError(
+            "--stream reads one table, without --formula, --groups, --time, --blocks or "
+            "--transposed"
+        )
     if can_stream and (
         args.stream or (args.files[0].is_file() and args.files[0].stat().st_size > _LARGE_FILE)
     ):
-        return shared | {"views": _streamed(args)}, []
+        total, read = _streamed(args)
+        return shared | {"views": total, "missing_values": None}, read
     labels = [name for what, name in marks.items() if what != "time"]
-    files = read_files(args.files, file_format(args, *labels, *args.categorical), args.id)
+    wanted = [pattern for _, patterns in args.view for pattern in patterns]
+    files = read_files(args, file_format(args, *labels, *args.categorical), wanted)
     views, covariates, notes = assign(files, args)
     frame = files.take(covariates) if covariates else None
     arguments = {
@@ -148,10 +201,11 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str]]:
         **shared,
     }
     for what, name in marks.items():
-        arguments[what] = column = files.column(name)
-        if what == "time":
-            arguments[what] = times(column, args.date_format)
-    return arguments, notes
+        column = files.column(name)
+        column = times(column, args.date_format) if what == "time" else column
+        # Under the id's name, it would be taken for the row labels alone.
+        arguments[what] = column.rename(None) if files.is_id(name) else column
+    return arguments, files.read + notes
 
 
 def _marks(args: Namespace) -> dict[str, str]:
@@ -160,22 +214,30 @@ def _marks(args: Namespace) -> dict[str, str]:
     return {what: name for what, name in names.items() if name}
 
 
-def _streamed(args: Namespace) -> Digest:
-    batches = read_batches(
-        args.files[0], file_format(args, args.id, *args.categorical), CELLS_A_BATCH
+def _streamed(args: Namespace) -> tuple[Digest, list[str]]:
+    pieces = read_pieces(
+        args.files[0], file_format(args, *args.id, *args.categorical), CELLS_A_BATCH
     )
-    first = next(batches)
-    files = Files({"": first}, None)
-    ids = [name for _, name in files.match(list(filter(None, [args.id])))]
-    views, covariates, _ = assign(Files({"": first.drop(columns=ids)}, None), args)
-    return digest(
-        chain([first], batches),
+    first, lengths = next(pieces), []
+
+    def tables() -> Iterator[pd.DataFrame]:
+        for piece in chain([first], pieces):
+            lengths.append(len(piece.table))
+            yield piece.table
+
+    files = Files({"": first.table}, None)
+    named = [name for _, name in files.match(args.id)]
+    views, covariates, _ = assign(Files({"": first.table.drop(columns=named)}, None), args)
+    total = digest(
+        tables(),
         [name for _, name in covariates],
         views={view: [name for _, name in columns] for view, columns in views.items()},
         categorical=[name for _, name in files.match(args.categorical)],
         missing=args.missing,
+        missing_values=args.missing_values,
         progress=not args.quiet,
     )
+    return total, [_account(args.files[0].name, sum(lengths), first)]
 
 
 def with_categories(frame: pd.DataFrame, files: Files, patterns: list[str]) -> pd.DataFrame:
@@ -209,11 +271,14 @@ def assign(
         if not views[name]:
             raise InputError(f"view {name!r} has no column but covariates; give it its own")
     for file, table in {} if args.view else files.tables.items():
+        if file in files.annotations:
+            continue
         rest = [name for name in table.columns if (file, name) not in taken]
-        if len(rest) == table.shape[1] or table[rest].select_dtypes("number").shape[1]:
-            views[file] = [(file, name) for name in rest]
-        elif rest:
-            notes.append(f"Not used from {file!r}: {listed(rest)}.")
+        words = ids.without_numbers(table[rest])
+        if measured := [(file, name) for name in rest if name not in words]:
+            views[file] = measured
+        if words:
+            notes.append(f"Not used from {file!r}: {listed(words)}.")
     if len(views) < 2:
         raise InputError(
             "there must be two views or more; pass a file for each, or use --view NAME=COL,..."

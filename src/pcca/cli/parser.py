@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import re
 from pathlib import Path
 
 _METHODS = ["auto", "exact", "em", "cavi", "svi", "nuts", "gibbs"]
@@ -10,7 +11,7 @@ _METHODS = ["auto", "exact", "em", "cavi", "svi", "nuts", "gibbs"]
 def items(text: str) -> list[str]:
     """A comma-separated list, in which double quotes protect a comma."""
     return [
-        item.strip() for item in next(csv.reader([text], skipinitialspace=True)) if item.strip()
+        item.strip() for item in next(csv.reader([text], skipinitialspace=True), []) if item.strip()
     ]
 
 
@@ -19,6 +20,14 @@ def _named(text: str) -> tuple[str, list[str]]:
     if not (name.strip() and items(patterns or " ")):
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=COL,PATTERN,...")
     return name.strip(), items(patterns)
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is unknown; try cp1252 or utf-16") from None
+    return name
 
 
 def _number_or_word(text: str) -> int | str:
@@ -32,9 +41,17 @@ def _common(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace earlier results in that folder")
     add("--quiet", action="store_true", help="show no progress bars")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if ambiguous")
-    add("--encoding", default="utf-8", choices=["utf-8", "utf-16", "latin-1"], help="of text files")
+    add("--encoding", default="utf-8", type=_encoding, help="of text, such as cp1252 or utf-16")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where dates are ambiguous")
     add("--sheet", help="the sheet to read, in a workbook with several")
+    add(
+        "--missing-values",
+        type=items,
+        action="extend",
+        metavar="CODE,...",
+        help="codes for gaps, such as -999; '' if such numbers were measured",
+    )
+    parser._negative_number_matcher = re.compile(r"-\d")  # so that -99,-999 is not an option
 
 
 def _list(parser: argparse.ArgumentParser, flag: str, text: str, metavar: str = "COL,...") -> None:
@@ -47,11 +64,16 @@ def _groups(parser: argparse.ArgumentParser, flag: str, text: str) -> None:
     )
 
 
+def _ids(parser: argparse.ArgumentParser, default: str) -> None:
+    _list(parser, "--id", f"joins the files, under one name or several (default: {default})")
+    _list(parser, "--transposed", "files with samples in columns, if it is unclear", "FILE,...")
+
+
 def _tables(parser: argparse.ArgumentParser, missing: str) -> None:
     add = parser.add_argument
-    add("files", nargs="*", type=Path, metavar="FILE", help="CSV, TSV, Parquet or Excel tables")
+    add("files", nargs="*", type=Path, metavar="FILE", help="CSV, Excel, Parquet, h5ad, ...")
     add("--example", action="store_true", help="use the Palmer penguins: bill against body")
-    add("--id", metavar="COL", help="joins the files (default: a first column that all have)")
+    _ids(parser, "the ids they share")
     _groups(parser, "--view", "a view's columns, or patterns such as 'gene_*' (default: each file)")
     _list(parser, "--covariates", "columns to account for")
     _list(parser, "--categorical", "covariates whose values are labels, though they look numeric")
@@ -98,7 +120,7 @@ def build_parser() -> argparse.ArgumentParser:
     add = predict.add_argument
     add("fit", type=Path, metavar="FIT", help="the fit.nc that 'pcca fit --out' wrote")
     add("files", nargs="+", type=Path, metavar="FILE", help="covariates and some of the views")
-    add("--id", metavar="COL", help="joins the files (default: the fit's id column)")
+    _ids(predict, "the fit's id column")
 
     flow = command("flow", "measure the information flowing between time series")
     add = flow.add_argument

@@ -10,6 +10,7 @@ from pcca.cli.outputs import check_free, staged, write_csv
 from pcca.errors import InputError, listed
 from pcca.fitted import load
 from pcca.inputs.covariates import complete_rows
+from pcca.inputs.files import spelling
 from pcca.inputs.layout import Block, Layout
 from pcca.results.prediction import Predictor
 
@@ -23,9 +24,14 @@ def run(args: Namespace) -> None:
         name: f"view{m}_" + re.sub(r"[^\w-]", "_", name)[:60]
         for m, name in enumerate(layout.names, 1)
     }
-    check_free(args, ["scores.csv", *(f"{stem}.csv" for stem in stems.values())])
+    tables = [f"{stem}{end}.csv" for stem in stems.values() for end in ("", "_lower", "_upper")]
+    check_free(args, ["scores.csv", *tables])
     form = file_format(args, *layout.encoding.levels)
-    files = read_files(args.files, form, args.id or layout.id_column, id_is_optional=not args.id)
+    codes = tuple(map(str, fit.settings.get("missing_values") or ()))
+    form = form._replace(missing=form.missing + codes, levels=layout.encoding.levels)
+    wanted = [*(name for view in layout.views for name in view.columns), *layout.encoding.columns]
+    files = read_files(args, form, wanted, layout.id_column)
+    print(*files.read, sep="\n")
     rows = Predictor(fit, *_tables(files, layout))
     scores, filled = rows.scores().add_prefix("component_"), rows.filled()
 
@@ -53,6 +59,8 @@ def _tables(files: Files, layout: Layout) -> tuple[dict[str, pd.DataFrame], pd.D
     if not (names := layout.encoding.columns):
         return views, None
     covariates = files.take(files.match(names)).set_axis(names, axis=1)
+    for name, levels in layout.encoding.levels.items():
+        covariates[name] = _as_in_the_fit(covariates[name], levels)
     usable = covariates.index[complete_rows(covariates)]
     labels = pd.concat([covariates[[]], *(v[[]] for v in views.values())], axis=1).index
     if dropped := len(labels) - len(usable):
@@ -60,13 +68,22 @@ def _tables(files: Files, layout: Layout) -> tuple[dict[str, pd.DataFrame], pd.D
     return {name: v[v.index.isin(usable)] for name, v in views.items()}, covariates.loc[usable]
 
 
+def _as_in_the_fit(column: pd.Series, levels: list[str]) -> pd.Series:
+    """Categories typed in another case or form, where only one of the fit's can be meant."""
+    near = {
+        label: [level for level in levels if spelling(level) == spelling(str(label))]
+        for label in column.dropna().unique()
+    }
+    return column.astype(object).map(lambda c: near[c][0] if len(near.get(c, ())) == 1 else c)
+
+
 def _view(files: Files, view: Block, layout: Layout) -> pd.DataFrame | None:
     """A view's columns, from the file that has the most of them; None if it was not given."""
-    wanted = {name.casefold(): name for name in view.columns}
-    others = {c.casefold() for other in layout.views if other is not view for c in other.columns}
-    found = [c for c in files.columns if c[1].casefold() in wanted]
+    wanted = {spelling(name): name for name in view.columns}
+    others = {spelling(c) for other in layout.views if other is not view for c in other.columns}
+    found = [c for c in files.columns if spelling(c[1]) in wanted]
     # Views can share column names, as genes and their proteins do. Then the file decides.
-    own_files = {file for file, name in found if name.casefold() not in others}
+    own_files = {file for file, name in found if spelling(name) not in others}
     if view.name in files.tables and any(file == view.name for file, _ in found):
         own_files = {view.name}
     elif set(wanted) <= others and any(file not in layout.names for file, _ in found):
@@ -76,5 +93,5 @@ def _view(files: Files, view: Block, layout: Layout) -> pd.DataFrame | None:
     if not (found := [c for c in found if c[0] in own_files]):
         return None
     return files.take(found).rename(
-        columns=lambda c: c if c in view.columns else wanted[c.casefold()]
+        columns=lambda c: c if c in view.columns else wanted[spelling(c)]
     )

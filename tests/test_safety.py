@@ -1,6 +1,7 @@
 """Nothing is lost or leaked."""
 
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -255,3 +256,26 @@ def test_names_are_drawn_in_a_font_that_has_them(letter, tmp_path):
     users = pcca.plot_flow(links, ax=Figure().subplots())
     for figure in (plot.correlations(), plot.loadings(), plot.scores(), users):
         figure.savefig(tmp_path / "figure.png", dpi=30)
+
+
+@pytest.mark.parametrize("rows", [False, True])
+def test_notes_name_rows_in_a_saved_fit_only_with_its_rows(rows, tmp_path):
+    views, x = low()
+    for view in views.values():
+        view.iloc[50] += 100
+    views["b"] = views["b"].iloc[1:].rename(index={"s0007": "S0007"})
+    result = pickle.loads(pickle.dumps(fit(views, x)))
+    result.save(tmp_path / "fit.nc", rows=rows)
+    saved = (tmp_path / "fit.nc").read_bytes()
+    for label in ("s0000", "S0007", "s0050"):
+        assert label in result.summary()
+        assert (label.encode() in saved) == rows
+    assert "far outside the rest" in " ".join(pcca.load(tmp_path / "fit.nc").notes)
+
+
+def test_declared_codes_reach_compare():
+    views, x = low()
+    views["a"].iloc[:3, 0] = -999
+    codes = {"missing_values": [-999], "model": "gspcca"}
+    result = pcca.compare(views, x, methods=["cavi"], holdout=0, progress=False, **codes)
+    assert result.fits["cavi"].n_rows == 117

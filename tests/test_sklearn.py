@@ -3,6 +3,7 @@
 import multiprocessing
 from functools import partial
 
+import jax
 import joblib
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 from cases import assert_same, fit, low
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import pcca
 from pcca.sklearn import PartialCCA
 
 VIEWS = {"a": [0], "b": [1]}
@@ -46,3 +48,14 @@ def test_fits_come_back_from_workers(how):
             fits = [pool.apply_async(work).get(120)]
     for result in fits:
         assert_same(result, work())
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_refuses_jax_rather_than_hang():
+    work = partial(fit, *low(60), model="ppcca", n_components=1)
+    work(), jax.devices()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(work).get(60).n_rows == 60
+        with pytest.raises(pcca.InputError, match="spawn"):
+            pool.apply_async(partial(work, method="nuts")).get(60)

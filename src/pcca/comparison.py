@@ -67,6 +67,7 @@ def compare(
     formula: str | None = None,
     id_column: str | None = None,
     missing: str = "drop",
+    missing_values: Any = None,
     progress: bool = True,
     **settings: Any,
 ) -> Comparison:
@@ -86,9 +87,8 @@ def compare(
     reference = reference or next((n for n in ("nuts", "gibbs") if n in runs), next(iter(runs)))
     if reference not in runs or not 0 <= holdout <= 0.5:
         raise InputError(f"reference must be one of {listed(runs)}, and holdout at most 0.5")
-    source = dataset.read(
-        views, covariates, formula=formula, id_column=id_column, drop_incomplete=missing == "drop"
-    )
+    how: dict = {"formula": formula, "id_column": id_column, "missing_values": missing_values}
+    source = dataset.read(views, covariates, drop_incomplete=missing == "drop", **how)
     if (rows := source.rows) is None:
         raise InputError("compare needs every row in memory; pass a subset of the rows")
     held = np.random.default_rng(seed).permutation(len(rows.values)) < holdout * len(rows.values)

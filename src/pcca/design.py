@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import gammaln
 
-from pcca.errors import InputError, listed
+from pcca.errors import InputError, RowNote, listed
 from pcca.inference.evidence.serial import Clock
 from pcca.inference.evidence.study import Design, Study
 from pcca.inference.evidence.tests import LEVEL
@@ -76,10 +76,8 @@ def notes(study: Study, source: Source, layout: Layout) -> list[str]:
         )
     if len(study.gross) and source.rows:
         labels = source.rows.labels[study.gross]
-        out.append(
-            f"Rows {listed(labels, 10)} lie far outside the rest; check them. Tests and "
-            "correlations leave them out."
-        )
+        text = "Rows {}lie far outside the rest; check them. Tests and correlations leave them out."
+        out.append(RowNote.of(text, f"{listed(labels, 10)} "))
     if source.rows is None and not source.searched and layout.encoding.columns:
         out.append("The rows were not at hand, so each covariate's effect is taken as linear.")
     return out

@@ -11,6 +11,20 @@ class ConvergenceWarning(UserWarning):
     """An optimiser or a sampler stopped before its answer had settled."""
 
 
+class RowNote(str):
+    """A sentence that names rows. A fit saved without its rows says `unnamed` instead."""
+
+    unnamed: str
+
+    @classmethod
+    def of(cls, pattern: str, names: str) -> "RowNote":
+        """The names go in place of the pattern's last "{}"."""
+        start, _, end = pattern.rpartition("{}")
+        note = cls(start + names + end)
+        note.unnamed = start + end
+        return note
+
+
 def listed(names: Iterable[object], limit: int = 6) -> str:
     """A few quoted names for a message."""
     names = [repr(str(name)) for name in names]

@@ -29,6 +29,7 @@ def prior_predictive(
     draws: int = 200,
     seed: int = 0,
     formula: str | None = None,
+    missing_values: Any = None,
 ) -> xr.DataTree:
     """Draws of the parameters and of whole data sets, as a DataTree for ArviZ.
 
@@ -36,7 +37,9 @@ def prior_predictive(
     and `observed_data`; the other arguments are those of `pcca.fit`.
     """
     request = Request(model, n_components=n_components, prior=prior, seed=seed)
-    source = dataset.read(views, covariates, formula=formula, drop_incomplete=True)
+    source = dataset.read(
+        views, covariates, formula=formula, drop_incomplete=True, missing_values=missing_values
+    )
     layout, _, data, _ = standardise(source, request.scaling, not callable(model))
     rows, (spec, _) = source.rows, resolve(request, data, layout)
     if rows is None or not 0 < draws * rows.values.size <= limits.MAX_EXPORTED_VALUES:

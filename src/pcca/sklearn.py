@@ -36,11 +36,12 @@ class PartialCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         n_components: int | None = None,
         prior: Any = None,
         formula: str | None = None,
+        missing_values: Any = None,
         seed: int = 0,
     ) -> None:
         self.views, self.covariates, self.formula = views, covariates, formula
         self.model, self.method, self.n_components = model, method, n_components
-        self.prior, self.seed = prior, seed
+        self.prior, self.missing_values, self.seed = prior, missing_values, seed
 
     def _split(self, table: Any, reset: bool) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
         if isinstance(table, pd.DataFrame):  # as an array, it would lose its categories

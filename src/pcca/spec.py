@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from pcca import limits
+from pcca import forking, limits
 from pcca.errors import InputError, listed
 from pcca.inference.data.compressed import Compressed, Regression
 from pcca.inference.linalg import independent_columns, principal, unit_columns
@@ -111,6 +111,8 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
         notes.append(f"Chose model {model!r}: {why}.")
     method = _method(model, data, prior) if request.method == "auto" else request.method
     _check_data(model, method, data, layout)
+    if method in ("svi", "nuts"):
+        forking.check_jax_can_run(method)
     try:
         hyper = prior.for_views(dict(zip(layout.names, data.widths, strict=True)))
     except ValueError as error:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pcca.errors import InputError, listed
+from pcca.errors import InputError, RowNote, listed
 from pcca.inputs.labels import check, counts_rows, key, reconcile, union
 from pcca.inputs.tables import Table, as_covariates, as_table, named_views
 
@@ -129,8 +129,10 @@ def _unmatched(known: dict[str, pd.Index], common: pd.Index) -> list[str]:
                 "read it with header=None, or give it a header"
             )
     return [
-        f"Ids of {what} that another table lacks ({len(ids):,}): {listed(ids[:4])}"
-        f"{', ...' if len(ids) > 4 else '.'}"
+        RowNote.of(
+            f"Ids of {what} that another table lacks ({len(ids):,}){{}}.",
+            f": {listed(ids[:4])}{' and others' * (len(ids) > 4)}",
+        )
         for what, ids in lone.items()
     ]
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pandas as pd
 
-from pcca.errors import InputError, listed
+from pcca.errors import InputError, RowNote, listed
 
 _NUMBER = re.compile(r"-?\d+(\.\d*)?")
 _SEPARATOR = re.compile(r"(?<=[^\W_])[\s._-]+(?=[^\W_])")
@@ -49,10 +49,8 @@ def reconcile(known: dict[str, pd.Index]) -> tuple[dict[str, pd.Index], list[str
         if not index.equals(seen):
             if spelling := _spellings(what, index, seen):
                 own, theirs = next(iter(spelling.items()))
-                notes.append(
-                    f"Matched {len(spelling):,} ids of {what} that are only spelt differently, "
-                    f"such as {own!r} with {theirs!r}."
-                )
+                text = f"Matched {len(spelling):,} ids of {what} that are only spelt differently"
+                notes.append(RowNote.of(text + "{}.", f", such as {own!r} with {theirs!r}"))
                 index = pd.Index([spelling.get(label, label) for label in index], name=index.name)
             seen = union(seen, index)
         out[what] = index

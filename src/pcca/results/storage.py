@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from pcca import archive
-from pcca.errors import InputError
+from pcca.errors import InputError, RowNote
 from pcca.inference.data import digest
 from pcca.inference.data.terms import Added
 from pcca.inference.evidence.classical import Tests
@@ -57,6 +57,10 @@ def save(fit: Tables, path: str | PathLike, with_rows: bool, overwrite: bool) ->
         own = own._replace(data=None)
     elif isinstance(own, Draws):
         own = own._replace(pointwise=None, row_sites=own.row_sites if with_rows else None)
+
+    def told(notes: Any) -> list[str]:
+        return [n.unnamed if isinstance(n, RowNote) and not with_rows else n for n in notes]
+
     content = {
         "layout": layout._replace(encoding=asdict(layout.encoding)),  # type: ignore[arg-type]
         "result": {
@@ -66,8 +70,8 @@ def save(fit: Tables, path: str | PathLike, with_rows: bool, overwrite: bool) ->
             "findings": result.findings,
         },
         "rows": _plain(fit._rows) if fit._rows and with_rows else None,
-        "settings": fit._settings,
-        "notes": fit._notes,
+        "settings": {k: told(v) if k == "read" else v for k, v in fit._settings.items()},
+        "notes": tuple(told(fit._notes)),
         "level": fit.level,
     }
     archive.write(path, "fit", content, overwrite)

@@ -113,7 +113,7 @@ def count_row(case, n_rows, runs, n_private=None):
 
 def counts():
     rows = [count_row(HIGH, n, 200) for n in (25, 50)]
-    rows += [count_row(HIGH, n, 100) for n in (100, 400, 2000, 20_000)]
+    rows += [count_row(HIGH, n, 400) for n in (100, 400, 2000, 20_000)]
     rows += [count_row(Case((100, 100), 5, 5, 10), 20_000, 20)]
     rows += [count_row(LOW, n, runs) for n, runs in [(25, 100), (50, 200), (100, 200), (400, 100)]]
     rows += [count_row(LOW._replace(n_shared=k), 50, 400, n_private=1) for k in (1, 3)]

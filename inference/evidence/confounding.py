@@ -180,12 +180,14 @@ def _tested(part: Adjusted, m: int, terms: list[np.ndarray]) -> np.ndarray:
     space, df, columns = part.space(m), part.rows.df, unit_columns(part.views[m])
     plenty = space.complete and df >= 3 * len(space.values)
     vectors, p_values = space.vectors[:, : None if plenty else min(FEW, space.leading)], []
-    for own in terms:
+    every, edges = np.hstack(terms), np.cumsum([own.shape[1] for own in terms])[:-1]
+    seen = (np.split((every.T @ side) ** 2, edges) for side in (vectors, columns))
+    for own, in_vectors, in_columns in zip(terms, *seen, strict=True):
         least, most = sorted([own.shape[1], vectors.shape[1]])
         if not 0 < least <= most < df:
             p_values.append(1.0)
             continue
-        pillai, clearest = np.sum((own.T @ vectors) ** 2), np.sum((own.T @ columns) ** 2, 0).max()
+        pillai, clearest = in_vectors.sum(), in_columns.sum(axis=0).max()
         by_space = betainc(least * (df - most) / 2, least * most / 2, max(1 - pillai / least, 0))
         by_column = betainc((df - own.shape[1]) / 2, own.shape[1] / 2, max(1 - clearest, 0))
         p_values.append(2 * min(by_space, columns.shape[1] * by_column))

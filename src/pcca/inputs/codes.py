@@ -18,6 +18,7 @@ _USUAL += [-9, -99.9, -99.99, -999.25, -999.99, -32768, *(-code for code in _USU
 _GAP = 3  # in ranges of the other values: heavy tails seldom leave so wide a one
 _FEWEST_OTHERS = 8  # fewer say too little of a column's range
 _SCANNED_CELLS = 1_000_000  # enough evenly spaced cells to clear a column, in some milliseconds
+_CACHED_CELLS = 50_000  # 400 kB, which a core's cache holds
 _SCANNED_ROWS = 100  # at least, however wide the table
 _DECLARE = (
     "declare it to the fit with missing_values=[{code}] (--missing-values={code}), or pass "
@@ -82,9 +83,12 @@ def refuse_undeclared(
         return
     some = values[:: 1 + min(values.size // _SCANNED_CELLS, len(values) // _SCANNED_ROWS)]
     usual = np.array(_USUAL, values.dtype if values.dtype.kind == "f" else float)
-    for extreme in (np.fmin.reduce, np.fmax.reduce):
-        # The whole table's extreme is quick to find, and shows a code too rare for `some`.
-        ends = extreme(values if extreme(values, axis=None) in usual else some)
+    # The whole table's extremes show a code too rare for `some`. In pieces, they cost one reading.
+    extremes, pieces = (np.fmin.reduce, np.fmax.reduce), 1 + values.size // _CACHED_CELLS
+    parts = np.array_split(values, min(pieces, len(values)))
+    overall = np.array([[extreme(part, axis=None) for extreme in extremes] for part in parts]).T
+    for extreme, own in zip(extremes, overall, strict=True):
+        ends = extreme(values if extreme(own) in usual else some)
         suspects = np.flatnonzero(np.isin(ends, usual))
         for j in suspects[_stand_apart(ends[suspects], some[:, suspects], usual)].tolist():
             count = int(np.sum(values[:, j] == ends[j]))

@@ -2,6 +2,7 @@
 
 import re
 from argparse import Namespace
+from pathlib import Path
 
 import pandas as pd
 
@@ -15,6 +16,7 @@ from pcca.inputs.layout import Block, Layout
 from pcca.results.prediction import Predictor
 
 _ROWS_SHOWN = 10
+_ENDS = (".csv", "_lower.csv", "_upper.csv")
 
 
 def run(args: Namespace) -> None:
@@ -24,8 +26,8 @@ def run(args: Namespace) -> None:
         name: f"view{m}_" + re.sub(r"[^\w-]", "_", name)[:60]
         for m, name in enumerate(layout.names, 1)
     }
-    tables = [f"{stem}{end}.csv" for stem in stems.values() for end in ("", "_lower", "_upper")]
-    check_free(args, ["scores.csv", *tables])
+    own = dict.fromkeys([*stems.values(), *_earlier_stems(args.out)])
+    check_free(args, ["scores.csv", *(stem + end for stem in own for end in _ENDS)])
     form = file_format(args, *layout.encoding.levels)
     codes = tuple(map(str, fit.settings.get("missing_values") or ()))
     form = form._replace(missing=form.missing + codes, levels=layout.encoding.levels)
@@ -48,6 +50,13 @@ def run(args: Namespace) -> None:
             write_csv(table, folder / f"{stems[name]}.csv", index=True)
             for end, limit in zip(("lower", "upper"), limits.get(name, ()), strict=False):
                 write_csv(limit, folder / f"{stems[name]}_{end}.csv", index=True)
+
+
+def _earlier_stems(out: Path | None) -> list[str]:
+    """Another fit's predictions, known by their limits: a lone view1_x.csv may be the user's."""
+    lower = sorted(out.glob(f"view[0-9]*_*{_ENDS[1]}")) if out else []
+    stems = [str(path).removesuffix(_ENDS[1]) for path in lower]
+    return [Path(s).name for s in stems if all(Path(s + end).exists() for end in _ENDS)]
 
 
 def _tables(files: Files, layout: Layout) -> tuple[dict[str, pd.DataFrame], pd.DataFrame | None]:

@@ -5,7 +5,8 @@ from argparse import Namespace
 import pandas as pd
 
 from pcca.cli.dates import times
-from pcca.cli.inputs import Files, file_format, with_categories
+from pcca.cli.ids import without_numbers
+from pcca.cli.inputs import Files, account, file_format, with_categories
 from pcca.cli.outputs import check_free, staged, write_csv
 from pcca.errors import InputError, listed
 from pcca.flow.network import flow_network
@@ -29,6 +30,8 @@ def run(args: Namespace) -> None:
     )
     table = table.assign(**{keys[-1]: times(table[keys[-1]], args.date_format)}).set_index(keys)
     channels = [name for name in table.columns if name not in known]
+    words = [] if args.group else without_numbers(table[channels])
+    channels = [name for name in channels if name not in words]
     groups = {name: [c for c in names(patterns) if c in channels] for name, patterns in args.group}
     for channel in [] if args.group else channels:
         groups.setdefault(channel.partition(args.prefix)[0] if args.prefix else channel, []).append(
@@ -49,7 +52,9 @@ def run(args: Namespace) -> None:
     shown = links if len(links) else network.sort_values("p_value")
     print(shown.head(_LINKS_SHOWN).to_string(index=False, float_format="{:.3g}".format))
     print(*network.attrs["notes"][:_LINKS_SHOWN], sep="\n")
-    print("; ".join([f"{args.file.name}: {len(table):,} rows", *dict.fromkeys(sheet.notes)]) + ".")
+    print(account(args.file.name, len(table), sheet))
+    if words:
+        print(f"Not used: {listed(words)}.")
     if args.out is not None:
         from pcca.flow.plots import plot_flow
 

@@ -5,10 +5,12 @@ from fnmatch import fnmatchcase
 
 import pandas as pd
 
-from pcca.errors import InputError, listed
+from pcca.errors import InputError, RowNote, listed
 from pcca.inputs.cells import is_number
+from pcca.inputs.codes import numeric_if_possible
 from pcca.inputs.files import Sheet
-from pcca.inputs.margins import FEATURE_NAME, ID_NAME
+from pcca.inputs.labels import ID_NAME, key
+from pcca.inputs.margins import FEATURE_NAME
 from pcca.inputs.typed import UNNAMED
 
 HEADER = ""  # in place of a column's name, where the ids are the header
@@ -16,9 +18,7 @@ _MOST = 0.5  # of the shorter list: two lists of ids that share more are of the 
 
 
 def _keys(labels: Iterable[object]) -> set[str]:
-    """Ids without what spreadsheets and R change. Joining them judges the spelling."""
-    text = pd.Series(list(labels), dtype=object).dropna().astype(str).str.casefold()
-    return set(text.str.replace(r"^x?0*(?=\d)|\.0$|[\W_]", "", regex=True))
+    return set(map(key, pd.Series(list(labels), dtype=object).dropna().unique()))
 
 
 def _overlap(ours: set[str], theirs: set[str]) -> float:
@@ -161,7 +161,7 @@ def _transposed(file: str, sheet: Sheet) -> Sheet:
     if any(kind.kind == "O" for kind in table.dtypes):
         table = table.apply(numeric_if_possible)
     notes = [*sheet.notes, "turned, as its samples are in columns"]
-    notes += [f"set aside as annotations: {listed(words)}"] if words else []
+    notes += [RowNote.of("set aside annotations{}", f": {listed(words)}")] if words else []
     table = table.rename_axis("sample id").reset_index()
     return Sheet(table, lambda name: table[name].astype(str), notes)
 
@@ -175,11 +175,6 @@ def without_numbers(table: pd.DataFrame) -> list[str]:
             is_number(str(cell)) or isinstance(cell, bool) for cell in column.dropna().unique()
         )
     ]
-
-
-def numeric_if_possible(column: pd.Series) -> pd.Series:
-    numbers = pd.to_numeric(column, errors="coerce")
-    return numbers if numbers.count() == column.count() else column
 
 
 def indexed(file: str, sheet: Sheet, name: str) -> Sheet:

@@ -13,8 +13,9 @@ import pandas as pd
 from pcca import examples
 from pcca.cli import ids
 from pcca.cli.dates import times
-from pcca.errors import InputError, listed
+from pcca.errors import InputError, RowNote, listed
 from pcca.inputs import formulas
+from pcca.inputs.codes import numeric_if_possible
 from pcca.inputs.digests import Digest
 from pcca.inputs.files import (
     OBS,
@@ -82,7 +83,7 @@ class Files:
         """One column, which may be the id."""
         if self.is_id(name):
             labels = self.take(self.columns).index
-            return ids.numeric_if_possible(pd.Series(labels, labels, name=name))
+            return numeric_if_possible(pd.Series(labels, labels, name=name))
         if len(found := self.match([name])) > 1:
             raise InputError(f"{name!r} matches {listed(c for _, c in found)}; name one column")
         return self.take(found).iloc[:, 0]
@@ -144,7 +145,7 @@ def read_files(
     sheets |= {file: ids.indexed(file, sheets[file], name) for file, name in chosen.items()}
     id_names = [str(sheets[file].table.index.name) for file in chosen]
     tables = {file: sheet.table for file, sheet in sheets.items()}
-    read = [_account(titles[file], len(sheet.table), sheet) for file, sheet in sheets.items()]
+    read = [account(titles[file], len(sheet.table), sheet) for file, sheet in sheets.items()]
     if not chosen:
         return Files(tables, None, read=read)
     # The name must not be any table's column, which `pcca.fit` would take for its ids.
@@ -154,11 +155,16 @@ def read_files(
     return Files(tables, free[0], id_names, read, annotations)
 
 
-def _account(title: str, rows: int, sheet: Sheet) -> str:
+def account(title: str, rows: int, sheet: Sheet) -> str:
+    """What was read. A fit saved without its rows keeps it without the cells that it quotes."""
     parts = [f"{rows:,} rows of {sheet.table.shape[1]:,} columns"]
     parts += [f"ids from {name!r}"] if (name := sheet.table.index.name) else []
     parts += ["set aside its row numbers"] if sheet.row_numbers else []
-    return f"{title}: {'; '.join(dict.fromkeys([*parts, *sheet.notes]))}."
+    unnamed = [note.unnamed if isinstance(note, RowNote) else note for note in sheet.notes]
+    full, bare = ("; ".join(dict.fromkeys(parts + own)) for own in (sheet.notes, unnamed))
+    note = RowNote(f"{title}: {full}.")
+    note.unnamed = f"{title}: {bare}."
+    return note
 
 
 def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str]]:
@@ -170,11 +176,8 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str]]:
     if not args.files:
         raise InputError("name one or more files, or try --example")
     marks = _marks(args)
-    shared = {key: getattr(args, key) for key in ("model", "n_components", "seed")} | {
-        "progress": not args.quiet
-    }
-    if args.command == "fit":
-        shared["missing_values"] = args.missing_values
+    keys = ("model", "n_components", "seed", "missing_values")
+    shared = {key: getattr(args, key) for key in keys} | {"progress": not args.quiet}
     can_stream = len(args.files) == 1 and not (args.formula or marks) and args.command == "fit"
     can_stream &= not args.transposed and args.files[0].suffix.lower() not in ANNOTATED
     if getattr(args, "stream", False) and not can_stream:
@@ -237,7 +240,7 @@ def _streamed(args: Namespace) -> tuple[Digest, list[str]]:
         missing_values=args.missing_values,
         progress=not args.quiet,
     )
-    return total, [_account(args.files[0].name, sum(lengths), first)]
+    return total, [account(args.files[0].name, sum(lengths), first)]
 
 
 def with_categories(frame: pd.DataFrame, files: Files, patterns: list[str]) -> pd.DataFrame:

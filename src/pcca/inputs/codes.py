@@ -22,7 +22,7 @@ _CACHED_CELLS = 50_000  # 400 kB, which a core's cache holds
 _SCANNED_ROWS = 100  # at least, however wide the table
 _DECLARE = (
     "declare it to the fit with missing_values=[{code}] (--missing-values={code}), or pass "
-    "missing_values=[] if it was measured"
+    "missing_values=[] (--missing-values '') if it was measured"
 )
 
 
@@ -44,6 +44,11 @@ def spelt(code: float | str) -> str:
     return code if isinstance(code, str) else f"{code:.15g}"
 
 
+def numeric_if_possible(column: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(column, errors="coerce")
+    return numbers if numbers.count() == column.count() else column
+
+
 def blank_frame(frame: pd.DataFrame, codes: Codes) -> pd.DataFrame:
     """Covariates without the codes, whether they are held as numbers or as text."""
     if not codes:
@@ -54,8 +59,7 @@ def blank_frame(frame: pd.DataFrame, codes: Codes) -> pd.DataFrame:
     frame = frame.copy()
     for name in frame.columns[found.any().to_numpy(bool)]:
         column = frame[name].mask(found[name])
-        numbers = pd.to_numeric(column, errors="coerce") if column.dtype == object else column
-        frame[name] = numbers if numbers.count() == column.count() else column
+        frame[name] = numeric_if_possible(column) if column.dtype == object else column
     return frame
 
 

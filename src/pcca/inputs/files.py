@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcca.errors import InputError, listed
+from pcca.errors import InputError, RowNote, listed
 from pcca.inputs import codes, grids, margins, typed
 from pcca.inputs.cells import ERRORS, Cells, decimal_mark, marks_as_labels, numbers
 
@@ -178,7 +178,7 @@ def _from_grid(path: Path, form: Format, size: int | None) -> Iterator[Sheet]:
             form = form._replace(decimal=mark)
         sheet, form = _from_cells(cells, names, form, notes)
         if aside:
-            notes.append(f"set aside as comments or notes: {listed(aside, 3)}")
+            notes.append(RowNote.of("set aside comments or notes{}", f": {listed(aside, 3)}"))
             aside.clear()
         yield sheet
     if kept is None:
@@ -205,11 +205,12 @@ def _from_cells(
     keep = ~is_gap.all(1)
     if totals := margins.summaries(cells, values, is_text):
         keep[list(totals)] = False
-        notes.append(f"set aside as summaries of the other rows: {listed(totals.values())}")
+        named = f": {listed(totals.values())}"
+        notes.append(RowNote.of("set aside summaries of the other rows{}", named))
     is_label = is_text[keep].any(0) | [_is_in(name, form.text) for name in names]
     marks = cells.flat.filter((is_gap & ~is_label & keep[:, None]).ravel()).unique().to_pylist()
     if errors := [mark for mark in marks if mark.lower() in ERRORS]:
-        notes.append(f"the spreadsheet errors {listed(errors)} count as gaps")
+        notes.append(RowNote.of("spreadsheet errors{} count as gaps", f" ({listed(errors)})"))
 
     def text(name: str) -> pd.Series:
         column = cells.column(names.index(name))[keep].reset_index(drop=True)
@@ -222,7 +223,8 @@ def _from_cells(
             own = marks_as_labels(column.fillna(""), marks) if is_gap[:, j].any() else []
             levels[key] = own = [mark for mark in own if mark not in form.missing]
             if own and _is_in(names[j], form.text + form.used):
-                notes.append(f"{listed(own)} in {names[j]!r} counts as a category, not a gap")
+                told = f"{names[j]!r} has a category that looks like a gap{{}}"
+                notes.append(RowNote.of(told, f": {listed(own)}"))
         labels[names[j]] = column.mask(is_gap[keep, j] & ~column.isin(levels[key]))
     table = pd.DataFrame(values[keep][:, ~is_label], columns=pd.Index(names)[~is_label], copy=False)
     if labels:

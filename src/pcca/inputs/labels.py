@@ -1,4 +1,4 @@
-"""Whether the row labels of several tables name the same samples."""
+"""What row labels name, and whether those of several tables name the same samples."""
 
 import re
 import unicodedata
@@ -9,6 +9,20 @@ import pandas as pd
 
 from pcca.errors import InputError, RowNote, listed
 
+ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|iid|eid)|id[\W_].*|(sample|subject|patient|participant|person|mouse|animal"
+    r"|specimen|cell|barcode|case|record)[\W_]?(id|name|no|number|code)?)|.*[a-z](ID|Id)"
+)
+SUMMARY = re.compile(
+    r"(?i:((grand|column|overall) |sub-?)?(total|sum|mean|average|avg|median)s?"
+    r"|st(an)?d(ard)?\W*dev\w*)[ :.]*"
+)
+# These are states, countries and first names too, so alone they make no row a summary.
+STATISTIC = re.compile(
+    rf"{SUMMARY.pattern}|(?i:s\.?[de]\.?m?|st(d|andard)?\.? ?(dev|err)\w*|std|var(iance)?"
+    r"|min(imum)?|max(imum)?|n|count|cv|range|\d\d%)[ :.]*"
+)
+FOOTER_ROWS = 12  # more than a full set of summary statistics
 _NUMBER = re.compile(r"-?\d+(\.\d*)?")
 _SEPARATOR = re.compile(r"(?<=[^\W_])[\s._-]+(?=[^\W_])")
 _LETTER_MEETS_DIGIT = re.compile(r"(?<=\d) (?=\D)|(?<=\D) (?=\d)")
@@ -44,7 +58,8 @@ def reconcile(known: dict[str, pd.Index]) -> tuple[dict[str, pd.Index], list[str
         check(what, index)
     _refuse_row_numbers(known)
     (first, seen), *rest = known.items()
-    out, notes = {first: seen}, []
+    out = {first: seen}
+    notes: list[str] = []
     for what, index in rest:
         if not index.equals(seen):
             if spelling := _spellings(what, index, seen):

@@ -8,23 +8,15 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from pcca.errors import InputError, listed
+from pcca.errors import InputError, RowNote, listed
 from pcca.inputs.cells import ERRORS, GAPS, Cells, clean, is_number
 from pcca.inputs.grids import Row
+from pcca.inputs.labels import FOOTER_ROWS, ID_NAME, STATISTIC, SUMMARY
 
-ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|iid|eid)|id[\W_].*|(sample|subject|patient|participant|person|mouse|animal"
-    r"|specimen|cell|barcode|case)[\W_]?(id|name|no|number|code)?)|.*[a-z](ID|Id)"
-)
 FEATURE_NAME = re.compile(
     r"(?i)(feature|gene|protein|probe|otu|asv|taxon|metabolite|lipid|variable|transcript|analyte)"
     r"s?[\W_]?(id|name|symbol)?"
 )
-_TOTAL = r"(?i:(grand |sub-?)?totals?|sum|mean|average|avg|median|st(an)?d(ard)?\W*dev\w*)[ :.]*"
-_STATISTIC = re.compile(
-    rf"{_TOTAL}|(?i:s\.?d|std|sem?|var(iance)?|min(imum)?|max(imum)?|n|count|cv|range|\d\d%)[ :.]*"
-)
-_FOOTER = 12  # rows: more than a full set of summary statistics
 _PROBED = 200  # columns that show what kind of row a row is
 _ROUNDING = 0.05  # standard deviations by which a rounded summary may be off
 
@@ -87,7 +79,7 @@ def header(file: str, head: list[Row], notes: list[str]) -> tuple[Row, int]:
     names = list(map(clean, aligned(start)))
     names[0] = names[0].removeprefix("#").strip() or names[0]
     if titles := [" ".join(filter(None, rows[i]))[:40] for i in rows if i < start]:
-        notes.append(f"set aside above the header: {listed(titles, 3)}")
+        notes.append(RowNote.of("set aside what is above the header{}", f": {listed(titles, 3)}"))
     below = [i for i in body if i > start]
     for i in below[:-1][:2]:
         row = aligned(i)
@@ -95,7 +87,8 @@ def header(file: str, head: list[Row], notes: list[str]) -> tuple[Row, int]:
         has_value = any(is_number(row[j].lstrip("<> ")) and row[j] != "1" for j in numeric)
         if balance(i) >= 0 or has_value or re.search(r"^(?!#).*\d", row[used[0]]):
             break
-        notes.append(f"set aside as units or types: {listed(map(clean, filter(None, row)), 4)}")
+        units = listed(map(clean, filter(None, row)), 4)
+        notes.append(RowNote.of("set aside a row of units or types{}", f": {units}"))
         start = i
     return names, start + 1
 
@@ -164,9 +157,9 @@ def samples(file: str, rows: Iterable[Row], names: Row, aside: list[str]) -> Ite
 def summaries(cells: Cells, values: np.ndarray, is_text: np.ndarray) -> dict[int, str]:
     """The rows that sum up the others, by their names or their arithmetic, with their labels."""
     n = len(values)
-    tail = range(max(n - _FOOTER, 1), n)
+    tail = range(max(n - FOOTER_ROWS, 1), n)
     first = cells.take(np.arange(n), np.array([0]))
-    ids, is_total = first.column(0), first.matches(f"^{_TOTAL}$")[:, 0]
+    ids, is_total = first.column(0), first.matches(f"^{SUMMARY.pattern}$")[:, 0]
     has_figures = first.matches(r"\d")[:, 0]
     # Among ids, a total may stand anywhere. Among categories, "average" is one of them.
     among_ids = is_total.any() and ids[~is_total & (ids != "")].is_unique
@@ -174,11 +167,11 @@ def summaries(cells: Cells, values: np.ndarray, is_text: np.ndarray) -> dict[int
     suspects = {}
     if has_figures[: tail.start].all():
         suspects = {i: ids[i] or "unlabelled" for i in tail if not has_figures[i]}
-    for j in np.flatnonzero(is_text[tail.start :].any(0))[:_FOOTER]:
+    for j in np.flatnonzero(is_text[tail.start :].any(0))[:FOOTER_ROWS]:
         for i in tail:
             label = cells.flat[i * cells.width + j].as_py()
-            if _STATISTIC.fullmatch(label) and (cells.column(j) == label).sum() == 1:
-                is_plain = re.fullmatch(_TOTAL, label) and ids[i] in (label, "")
+            if STATISTIC.fullmatch(label) and (cells.column(j) == label).sum() == 1:
+                is_plain = SUMMARY.fullmatch(label) and ids[i] in (label, "")
                 (found if is_plain else suspects)[i] = label
     for i in sorted({*suspects, *tail[-1:]} - set(found)):
         above = np.delete(values[:i, :_PROBED], [k for k in found if k < i], 0)
@@ -189,8 +182,8 @@ def summaries(cells: Cells, values: np.ndarray, is_text: np.ndarray) -> dict[int
 
 
 def _sums_up(row: np.ndarray, above: np.ndarray, only_sums: bool) -> bool:
-    columns = np.flatnonzero(np.isfinite(row))[:_FOOTER]
-    if len(above) < _FOOTER // 2 or len(columns) < 2:  # too few to rule out chance
+    columns = np.flatnonzero(np.isfinite(row))[:FOOTER_ROWS]
+    if len(above) < FOOTER_ROWS // 2 or len(columns) < 2:  # too few to rule out chance
         return False
     row, above = row[columns], above[:, columns]
     with warnings.catch_warnings():

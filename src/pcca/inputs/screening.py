@@ -7,23 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pcca.errors import InputError, listed
+from pcca.errors import InputError, RowNote, listed
 from pcca.inputs import codes
 from pcca.inputs.join import Joined, join
-from pcca.inputs.labels import may_count_rows
+from pcca.inputs.labels import FOOTER_ROWS, ID_NAME, STATISTIC, SUMMARY, may_count_rows
 from pcca.inputs.tables import Table
 
-_SUMMARY = re.compile(r"((grand|column|overall) )?(mean|average|avg|median|total|sum)s?", re.I)
-# These are states, countries and first names too, so they count only below one of the above.
-_SPREAD = re.compile(
-    r"s\.?[de]\.?m?|st(d|andard)?\.? ?(dev|err)?\w*|var\w*|m(in|ax)\w*|n|count", re.I
-)
-_ID = re.compile(
-    r"(.*[\W_])?id|(sample|subject|patient|participant|record|case|row)[\W_]?(id|no|number)?"
-    r"|index|unnamed: 0",
-    re.I,
-)
-_FOOTER_ROWS = 8  # as many as pandas' describe() writes
+_COUNTER = re.compile(r"row[\W_]?(id|no|number)?|index|unnamed: 0", re.I)
 _ROUNDING = 0.01  # a summary is printed to three digits or so
 _FEWEST_ROWS = 10  # in fewer, chance makes columns agree
 _GLANCE = 64  # rows, which tell nearly every column from an id at no cost
@@ -31,12 +21,12 @@ _GLANCE = 64  # rows, which tell nearly every column from an id at no cost
 
 def screened(views: Any, covariates: Any, id_column: str | None, known: codes.Codes) -> Joined:
     """Join whole tables for a fit, setting aside or refusing what would fake a link."""
-    tables, notes = {}, []
+    tables = {}
+    notes: list[str] = []
     for name, table in codes.blank_views(views, id_column, known).items():
         if table.labels is not None and (count := _labelled_footer(table.labels)):
-            notes.append(
-                f"Set aside from {name!r}, as summaries: rows {listed(table.labels[-count:])}."
-            )
+            rows = f": rows {listed(table.labels[-count:])}"
+            notes.append(RowNote.of(f"Set aside from {name!r}, as summaries{{}}.", rows))
             table = table._replace(values=table.values[:-count], labels=table.labels[:-count])
         tables[name] = table
     joined = join(tables, covariates, id_column)
@@ -56,18 +46,18 @@ def refuse_codes(joined: Joined, covariates: pd.DataFrame, known: codes.Codes) -
 
 def _labelled_footer(labels: pd.Index) -> int:
     count = 0
-    for at, label in enumerate(labels[:0:-1][:_FOOTER_ROWS], 1):
+    for at, label in enumerate(labels[:0:-1][:FOOTER_ROWS], 1):
         word = str(label).strip(" :")
-        if _SUMMARY.fullmatch(word):
+        if SUMMARY.fullmatch(word):
             count = at
-        elif not _SPREAD.fullmatch(word):
+        elif not STATISTIC.fullmatch(word):
             break
     return count
 
 
 def _refuse_footer(table: Table, name: str) -> None:
     """Without its label, a footer shows as an outlying row that sums up those above it."""
-    most = min(_FOOTER_ROWS, len(table.values) - _FEWEST_ROWS)
+    most = min(FOOTER_ROWS, len(table.values) - _FEWEST_ROWS)
     if most < 1:
         return
     columns = np.array(table.values[:, :4].T, float, order="C")  # four agree by no accident
@@ -146,5 +136,5 @@ def _id_like(joined: Joined, name: str, rows: np.ndarray) -> tuple[list[int], di
     cells, columns = joined.values(name, rows).astype(float), joined.tables[name].columns
     whole = np.flatnonzero((cells == np.round(cells)).all(axis=0))
     distinct = whole[(np.diff(np.sort(cells[:, whole], axis=0), axis=0) != 0).all(axis=0)]
-    named = [int(j) for j in whole if _ID.fullmatch(columns[j])]
+    named = [int(j) for j in whole if any(p.fullmatch(columns[j]) for p in (ID_NAME, _COUNTER))]
     return named, {cells[:, j].tobytes(): int(j) for j in distinct}

@@ -211,7 +211,6 @@ def test_merged_error_and_hidden_cells_and_sheets():
         sheet.merge_cells(cells)
     sheet["D9"] = "#DIV/0!"
     old.sheet_state = "hidden"
-    sheet.row_dimensions[7].hidden = sheet.column_dimensions["E"].hidden = True
     book.save("t.xlsx")
     expected = TABLE.copy()
     expected.loc[2, "status"], expected.loc[6, "a1"] = "+", np.nan
@@ -353,3 +352,49 @@ def test_files_and_tables_know_the_same_footers(label):
         [table[["a1", "a2"]], table[["b1", "b2"]]], table[["age"]][:60], model="ppcca"
     )
     assert direct._layout.n_rows == answer("t.csv")[1] == 60
+
+
+def test_hidden_rows_and_columns():
+    book = openpyxl.Workbook()
+    book.active.append([])
+    for row in [[*TABLE, "old", "older"], *([*row, 1, 2] for row in TABLE.to_numpy().tolist())]:
+        book.active.append([None, *row])
+    book.active.column_dimensions.group("I", "J", hidden=True)
+    book.save("t.xlsx")
+    assert answer("t.xlsx") == RIGHT
+    with pytest.raises(pcca.InputError, match=r"hidden columns 'I', 'J'.*--hidden"):
+        read_table("t.xlsx", Format())
+    book.active.row_dimensions[3].hidden = True
+    book.save("t.xlsx")
+    with pytest.raises(pcca.InputError, match=r"1 hidden or filtered row .*--hidden"):
+        fitted("t.xlsx")
+    assert answer("t.xlsx", VIEWS + " --hidden read") == RIGHT
+    shown = read_table("t.xlsx", Format(text=("id",), hidden="skip"))
+    pd.testing.assert_frame_equal(shown, TABLE[1:].reset_index(drop=True), check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["12%", "-0.5 %", "NA", "100%"], [0.12, -0.005, np.nan, 1]),
+        (["$1,200.50", "-$3", "($4.25)", "$ -5"], [1200.5, -3, -4.25, -5]),
+        (["12,5 \u20ac", "1.200,00\u00a0\u20ac", "", "-3\u20ac"], [12.5, 1200, np.nan, -3]),
+        (["12%", "0.5", "3%", "4%"], None),
+        (["$1", "\u00a32", "$3", "$4"], None),
+        (["1-5%", "5-10%", "1-5%", ">10%"], None),
+    ],
+)
+def test_a_sign_throughout_a_column(cells, expected):
+    pd.DataFrame({"id": ["s1", "s2", "s3", "s4"], "x": cells, "y": cells}).to_csv(
+        "t.csv", index=False
+    )
+    table = read_table("t.csv", Format())
+    assert table.y.tolist() == (pytest.approx(expected, nan_ok=True) if expected else cells)
+
+
+def test_signs_in_a_header_or_in_only_some_pieces():
+    TABLE[["a1", "a2"]].to_csv("t.csv", index=False, header=["25%", "75%"])
+    assert list(read_table("t.csv", Format())) == ["25%", "75%"]
+    Path("t.csv").write_text(lines("id,x", *(f"s{i},{i}{'%' * (i < 100)}" for i in range(150))))
+    with pytest.raises(pcca.InputError, match="all or none"):
+        list(read_batches("t.csv", Format(), 1))

@@ -110,7 +110,9 @@ def file_format(args: Namespace, *text: str | None) -> Format:
     named = [pattern.rpartition(":")[2] for pattern in given.get("covariates", [])]
     used = tuple(filter(None, [*named, *in_formula, given.get("time")]))
     codes = tuple(args.missing_values or ())
-    return Format(args.encoding, args.decimal, args.sheet, tuple(filter(None, text)), used, codes)
+    picked = bool(given.get("view") or given.get("group")) or args.command == "predict"
+    form = Format(args.encoding, args.decimal, args.sheet, tuple(filter(None, text)), used, codes)
+    return form._replace(hidden=args.hidden, picked=picked)
 
 
 def read_files(

@@ -44,6 +44,7 @@ def _common(parser: argparse.ArgumentParser) -> None:
     add("--encoding", default="utf-8", type=_encoding, help="of text, such as cp1252 or utf-16")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where dates are ambiguous")
     add("--sheet", help="the sheet to read, in a workbook with several")
+    add("--hidden", choices=["read", "skip"], help="a workbook's hidden rows and columns")
     add(
         "--missing-values",
         type=items,

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcca.errors import InputError
+from pcca.errors import InputError, listed
 from pcca.inputs.grids import TRUE_POINT
 
 ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"]
@@ -23,6 +23,9 @@ _NUMBER = (
     r"^[-+]?((\d+{point}?\d*|{point}\d+)([eE][-+]?\d+)?"
     r"|[1-9]\d{{0,2}}({group}\d{{3}})+({point}\d*)?|(?i:inf|infinity))$"
 )
+_SIGN = "[%$\u00a2-\u00a5\u20a0-\u20bf]"  # per cent, and the currencies
+_SPACED_SIGN = f"[{_SPACES}]*{_SIGN}[{_SPACES}]*"
+_SIGNED = f"^(?:([-+(\u2212]?){_SPACED_SIGN}([-(.,]*[0-9].*)|(.*[0-9]){_SPACED_SIGN}([)]?))$"
 _OTHER = {".": ",", ",": "."}
 _PATTERNS = {
     mark: _NUMBER.format(point=f"[{mark}{TRUE_POINT}]", group=f"[{other}{_SPACES}]")
@@ -31,7 +34,13 @@ _PATTERNS = {
 _EITHER = re.compile("|".join(_PATTERNS.values()))
 
 
+def sign(cell: str) -> str:
+    """The % or currency beside a number, if any."""
+    return re.findall(_SIGN, cell)[0] if re.match(_SIGNED, cell) else ""
+
+
 def is_number(cell: str) -> bool:
+    cell = re.sub(_SIGNED, r"\1\2\3\4", cell)
     return bool(_EITHER.match(cell.strip("()").replace("\u2212", "-")))
 
 
@@ -68,6 +77,41 @@ class Cells(NamedTuple):
         return self.take(np.linspace(0, self.height - 1, count).astype(int), columns)
 
 
+def _gaps(cells: pa.Array, codes: Collection[str]) -> pa.Array:
+    return pc.is_in(pc.ascii_lower(cells), pa.array([*GAPS, *map(str.lower, codes)]))
+
+
+def signs(cells: Cells, columns: np.ndarray, codes: Collection[str]) -> dict[int, str]:
+    """Of these columns, those whose every value has the same sign, such as % or $."""
+    found: dict[int, str] = {}
+    for j in (
+        columns[cells.sample(columns).matches(_SIGNED).any(0)].tolist() if len(columns) else ()
+    ):
+        own = cells.take(np.arange(cells.height), np.array([j])).flat
+        own = own.filter(pc.invert(_gaps(own, codes)))
+        if len(own) and (mark := sign(own[0].as_py())):
+            same = pc.and_(pc.match_substring(own, mark), pc.match_substring_regex(own, _SIGNED))
+            found |= {j: mark} if pc.all(same).as_py() else {}
+    return found
+
+
+def unsigned(file: str, cells: Cells, known: Mapping[int, str], codes: Collection[str]) -> Cells:
+    """The cells without their columns' signs, which every piece of a file must keep to."""
+    if not known:
+        return cells
+    columns = np.array(list(known))
+    part = cells.take(np.arange(cells.height), columns)
+    filled = columns[~part.grid(_gaps(part.flat, codes)).all(0)]
+    if signs(cells, filled, codes) != {j: known[j] for j in filled}:
+        raise InputError(
+            f"{file} has {listed(set(known.values()))} beside only some numbers of a column; "
+            "write it beside all or none"
+        )
+    bare = pc.replace_substring_regex(part.flat, _SIGNED, r"\1\2\3\4")
+    where = np.tile(np.isin(np.arange(cells.width), columns), cells.height)
+    return Cells(pc.replace_with_mask(cells.flat, where, bare), cells.width)
+
+
 def decimal_mark(file: str, sample: Cells, separator: str) -> str:
     """The mark under which more cells are numbers. 1,234 or 1.234 alone could be either."""
     point, comma = (sample.matches(_PATTERNS[mark]) for mark in ".,")
@@ -91,7 +135,7 @@ def decimal_mark(file: str, sample: Cells, separator: str) -> str:
 
 def numbers(cells: Cells, mark: str, codes: Collection[str]) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's number, or NaN, and whether it is text instead."""
-    gaps = pc.is_in(pc.ascii_lower(cells.flat), pa.array([*GAPS, *map(str.lower, codes)]))
+    gaps = _gaps(cells.flat, codes)
     present = Cells(pc.if_else(gaps, None, cells.flat), cells.width)
     values, rows = np.full((cells.height, cells.width), np.nan), np.arange(cells.height)
     # Columns that start plainly are most often plain throughout, and need no patterns.

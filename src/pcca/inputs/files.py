@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcca.errors import InputError, RowNote, listed
-from pcca.inputs import codes, grids, margins, typed
-from pcca.inputs.cells import ERRORS, Cells, decimal_mark, marks_as_labels, numbers
+from pcca.inputs import codes, grids, hidden, margins, typed
+from pcca.inputs.cells import ERRORS, Cells, decimal_mark, marks_as_labels, numbers, signs, unsigned
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 OBS = "obs"  # the name of the table that describes the rows of AnnData and MuData
@@ -29,7 +29,8 @@ class Format(NamedTuple):
     """What a file cannot say for itself. Columns are named in any case, or by patterns.
 
     `text` names columns of labels, and `used` the covariates and times. `missing` has codes for
-    gaps. `levels` has the categories of columns where they are known.
+    gaps. `levels` has the categories of columns where they are known. `hidden` says whether
+    to "read" or "skip" what a workbook hides, and `picked` that only named columns will be used.
     """
 
     encoding: str = "utf-8"
@@ -39,6 +40,8 @@ class Format(NamedTuple):
     used: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     levels: Mapping[str, Collection[str]] = {}
+    hidden: str | None = None
+    picked: bool = False
 
 
 class Sheet(NamedTuple):
@@ -146,7 +149,10 @@ def _from_grid(path: Path, form: Format, size: int | None) -> Iterator[Sheet]:
     notes: list[str] = []
     aside: list[str] = []
     if path.suffix.lower() in _SPREADSHEETS:
-        rows, separator = grids.sheet_rows(path, form.sheet, notes), ""
+        title, grid = grids.sheet_rows(path, form.sheet, notes)
+        grid = grid and hidden.settle(path, title, grid, form.hidden, form.picked, notes)
+        rows: Iterator[grids.Row] = iter(grid)
+        separator = ""
     else:
         rows, separator = grids.text_rows(path, form.encoding)
     head = []
@@ -165,18 +171,22 @@ def _from_grid(path: Path, form: Format, size: int | None) -> Iterator[Sheet]:
         )
     form = form._replace(levels={spelling(name): own for name, own in form.levels.items()})
     height = size and max(size // len(names), grids.HEAD)
-    kept = None
+    kept = signed = None
     while (cells := _block(islice(rows, height), len(names))).height:
         if kept is None:
             kept = np.flatnonzero([n != "" or cells.column(j).any() for j, n in enumerate(header)])
             names = [names[j] for j in kept]
         if len(kept) < cells.width:
             cells = cells.take(np.arange(cells.height), kept)
+        if signed is None:
+            free = np.flatnonzero([not _is_in(name, form.text) for name in names])
+            signed = signs(cells, free, form.missing)
+        bare = unsigned(path.name, cells, signed, form.missing)
         if form.decimal is None:
-            sample = cells.sample(np.flatnonzero([not _is_in(n, form.text) for n in names]))
+            sample = bare.sample(free)
             mark = decimal_mark(path.name, sample, separator) if sample.width else "."
             form = form._replace(decimal=mark)
-        sheet, form = _from_cells(cells, names, form, notes)
+        sheet, form = _from_cells(cells, bare, signed, names, form, notes)
         if aside:
             notes.append(RowNote.of("set aside comments or notes{}", f": {listed(aside, 3)}"))
             aside.clear()
@@ -193,13 +203,19 @@ def _block(rows: Iterator[grids.Row], width: int) -> Cells:
 
 
 def _from_cells(
-    cells: Cells, names: list[str], form: Format, notes: list[str]
+    cells: Cells,
+    bare: Cells,
+    signed: dict[int, str],
+    names: list[str],
+    form: Format,
+    notes: list[str],
 ) -> tuple[Sheet, Format]:
     """Columns that are all numbers become floats. The rest stay text, for later checks to judge.
 
+    `bare` is the cells without the signs of the `signed` columns.
     The format that comes back holds what was decided, for the next piece of the file.
     """
-    values, is_text = numbers(cells, form.decimal or ".", form.missing)
+    values, is_text = numbers(bare, form.decimal or ".", form.missing)
     values[np.isin(values, _codes(form))] = np.nan
     is_gap = np.isnan(values) & ~is_text
     keep = ~is_gap.all(1)
@@ -208,6 +224,9 @@ def _from_cells(
         named = f": {listed(totals.values())}"
         notes.append(RowNote.of("set aside summaries of the other rows{}", named))
     is_label = is_text[keep].any(0) | [_is_in(name, form.text) for name in names]
+    if shares := [j for j, mark in signed.items() if mark == "%" and not is_label[j]]:
+        values[:, shares] /= 100  # as a spreadsheet holds them, so that its export agrees with it
+        notes.append(f"read percentages as fractions in {listed(names[j] for j in shares)}")
     marks = cells.flat.filter((is_gap & ~is_label & keep[:, None]).ravel()).unique().to_pylist()
     if errors := [mark for mark in marks if mark.lower() in ERRORS]:
         notes.append(RowNote.of("spreadsheet errors{} count as gaps", f" ({listed(errors)})"))

@@ -64,8 +64,8 @@ def _shape(lines: list[str], separator: str) -> tuple[int, int]:
     return next(((width, count) for width, count in widths.most_common() if width > 1), (0, 0))
 
 
-def sheet_rows(path: Path, wanted: str | None, notes: list[str]) -> Iterator[Row]:
-    """The sheet that was asked for, or the only visible one that holds a table."""
+def sheet_rows(path: Path, wanted: str | None, notes: list[str]) -> tuple[str, list[Row]]:
+    """The name and rows of the sheet asked for, or of the only visible one with a table."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -83,7 +83,7 @@ def sheet_rows(path: Path, wanted: str | None, notes: list[str]) -> Iterator[Row
         raise InputError(f"{path.name} has the sheets {listed(every)}; choose one with --sheet")
     if others := [name for name in every if name not in tables]:
         notes.append(f"the sheets {listed(others)} were not read")
-    return iter(sheets[tables[0]] if tables else [])
+    return (tables[0], sheets[tables[0]]) if tables else ("", [])
 
 
 def _has_table(rows: list[Row]) -> bool:

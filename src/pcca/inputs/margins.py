@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pcca.errors import InputError, RowNote, listed
-from pcca.inputs.cells import ERRORS, GAPS, Cells, clean, is_number
+from pcca.inputs.cells import ERRORS, GAPS, Cells, clean, is_number, sign
 from pcca.inputs.grids import Row
 from pcca.inputs.labels import FOOTER_ROWS, ID_NAME, STATISTIC, SUMMARY
 
@@ -103,6 +103,8 @@ def _numbers_are_names(row: Row, columns: list[tuple[str, ...]], numeric: list[i
     corner = row[0].lstrip("#")
     if ID_NAME.fullmatch(corner) or FEATURE_NAME.fullmatch(corner):
         return True
+    if all(sign(row[j]) and not any(map(sign, columns[j])) for j in numeric if is_number(row[j])):
+        return True  # quantiles, such as 25%
     if not re.search(r"\d", corner) and all(re.search(r"\d", cell) for cell in columns[0]):
         return len(set(row)) == len(row)
     cells = pd.DataFrame({j: [row[j], *columns[j]] for j in numeric}).map(clean)

@@ -398,3 +398,69 @@ def test_signs_in_a_header_or_in_only_some_pieces():
     Path("t.csv").write_text(lines("id,x", *(f"s{i},{i}{'%' * (i < 100)}" for i in range(150))))
     with pytest.raises(pcca.InputError, match="all or none"):
         list(read_batches("t.csv", Format(), 1))
+
+
+WORDS = [a + b for a in ("Al", "Be", "Co", "Da", "Er", "Fi") for b in "abcdefghij"]
+NUMBERS = TABLE.drop(columns="status").set_index("id")
+
+
+def both_ways(table):
+    """The rows that a fit keeps of a file, and of the table itself."""
+    table.rename_axis("id").to_csv("t.csv")
+    direct = pcca.fit([table[["a1", "a2"]], table[["b1", "b2"]]], model="ppcca")
+    return len(read_table("t.csv", Format())), direct.n_rows
+
+
+def test_subtotals_and_a_total_on_top_are_set_aside():
+    def total(rows, name):
+        return rows.sum().to_frame(name).T
+
+    thirds = {name: NUMBERS[20 * i : 20 * i + 20] for i, name in enumerate(WORDS[:3])}
+    parts = [x for name, rows in thirds.items() for x in (rows, total(rows, f"{name} Total"))]
+    assert both_ways(pd.concat([*parts, total(NUMBERS, "Grand Total")])) == (60, 60)
+    assert both_ways(pd.concat([total(NUMBERS, "Insgesamt"), NUMBERS.set_axis(WORDS)])) == (60, 60)
+    footer = NUMBERS.agg(["sum", "mean"]).set_axis(["Summe", "Mittelwert"])
+    assert both_ways(pd.concat([NUMBERS.set_axis(WORDS), footer])) == (60, 60)
+
+
+@pytest.mark.parametrize("last", [["pilot"], ["SD", "TN"], ["Max"], ["Control", "Pond", "Lake"]])
+@pytest.mark.parametrize("chances", [[0.7, 0.3], [0.05, 0.1, 0.25, 0.45, 0.15]])
+def test_samples_of_discrete_data_are_no_summaries(last, chances):
+    for seed in range(3):
+        cells = np.random.default_rng(seed).choice(len(chances), NUMBERS.shape, p=chances)
+        table = pd.DataFrame(cells, [*NUMBERS.index[: -len(last)], *last], NUMBERS.columns)
+        assert both_ways(table) == (60, 60)
+
+
+def test_a_company_named_total_and_a_last_group_without_figures_stay():
+    assert both_ways(NUMBERS.set_axis([*WORDS[:20], "Total", *WORDS[21:]])) == (60, 60)
+    NUMBERS.gt(22).astype(int).set_axis(["T1"] * 50 + ["Control"] * 10).to_csv("t.csv")
+    assert len(read_table("t.csv", Format())) == 60
+
+
+def test_the_column_that_pairs_the_rows_is_found_or_asked_for():
+    def save(change, **how):
+        change(A).to_csv("first.csv", **how)
+        change(B).to_csv("second.csv", **how)
+
+    save(lambda t: t.rename(columns={"id": "strain"}).assign(run_id=range(1, 61)), index=False)
+    assert answer("first.csv second.csv") == RIGHT
+    save(lambda t: t.assign(run_id=WORDS), index=False)
+    with pytest.raises(pcca.InputError, match="'id', 'run_id' would join the files differently"):
+        fitted("first.csv second.csv")
+    save(lambda t: t.assign(SEQN=t.id.astype(int) + 100).iloc[:, 1:].reset_index(drop=True))
+    assert answer("first.csv second.csv", "--covariates age") == RIGHT
+
+
+def test_ids_that_one_table_tells_apart_are_not_merged():
+    table = NUMBERS.set_axis([f"1.{k}" for k in range(1, 61)])
+    views = [table[["a1", "a2"]].drop("1.10"), table[["b1", "b2"]].drop("1.1")]
+    assert pcca.fit(views, model="ppcca", missing="drop").n_rows == 58
+
+
+def test_a_title_as_wide_as_the_table_and_round_numbers_as_names():
+    table = B.assign(id=WORDS).set_axis(["site", 20, 25], axis=1)
+    Path("t.csv").write_text(table.to_csv(index=False))
+    assert read_table("t.csv", Format()).shape == (60, 3)
+    Path("t.csv").write_text("Project,Mice,Spring\n\n" + B.to_csv(index=False))
+    assert list(read_table("t.csv", Format())) == list(B)

@@ -210,7 +210,7 @@ def test_overwrite_leaves_no_stale_map(tmp_path, monkeypatch):
 def test_flow_says_what_it_set_aside(tmp_path, capsys):
     (path := tmp_path / "data.csv").write_text("# Logger 7\n" + table().to_csv(index_label="t"))
     assert main(["flow", str(path), "--time=t", "--model=ppcca", "--quiet"]) == 0
-    assert "data.csv: 200 rows; " in capsys.readouterr().out
+    assert "data.csv: 200 rows of 6 columns; " in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -270,7 +270,9 @@ def test_notes_name_rows_in_a_saved_fit_only_with_its_rows(rows, tmp_path):
     for label in ("s0000", "S0007", "s0050"):
         assert label in result.summary()
         assert (label.encode() in saved) == rows
-    assert "far outside the rest" in " ".join(pcca.load(tmp_path / "fit.nc").notes)
+    pcca.load(tmp_path / "fit.nc").save(tmp_path / "again.nc")
+    assert b"s0050" not in (tmp_path / "again.nc").read_bytes()
+    assert "far outside the rest" in " ".join(pcca.load(tmp_path / "again.nc").notes)
 
 
 def test_declared_codes_reach_compare():

@@ -20,8 +20,12 @@ class RowNote(str):
     def of(cls, pattern: str, names: str) -> "RowNote":
         """The names go in place of the pattern's last "{}"."""
         start, _, end = pattern.rpartition("{}")
-        note = cls(start + names + end)
-        note.unnamed = start + end
+        return cls.having(start + names + end, start + end)
+
+    @classmethod
+    def having(cls, text: str, unnamed: str) -> "RowNote":
+        note = cls(text)
+        note.unnamed = unnamed
         return note
 
 

@@ -15,13 +15,14 @@ from pcca.inputs.typed import UNNAMED
 
 HEADER = ""  # in place of a column's name, where the ids are the header
 _MOST = 0.5  # of the shorter list: two lists of ids that share more are of the same samples
+_NEARLY_ALL = 0.9  # which measurements that are whole and distinct do not reach by chance
 
 
 def _keys(labels: Iterable[object]) -> set[str]:
     return set(map(key, pd.Series(list(labels), dtype=object).dropna().unique()))
 
 
-def _overlap(ours: set[str], theirs: set[str]) -> float:
+def _overlap(ours: set, theirs: set) -> float:
     return len(ours & theirs) / max(min(len(ours), len(theirs)), 1)
 
 
@@ -96,6 +97,43 @@ def choose(
     return _guess(sheets) if len(sheets) > 1 else {}
 
 
+def _pairs_rows(sheets: dict[str, Sheet], known: dict[str, str]) -> bool:
+    """Whether these columns name each row once, and mostly the same ones, without just counting."""
+    columns = [sheets[file].text(name) for file, name in known.items()]
+    if not all(column.is_unique for column in columns) or all(map(_counts, columns)):
+        return False
+    first, *rest = map(_keys, columns)
+    return all(_overlap(first, keys) > _MOST for keys in rest)
+
+
+def _pairing(sheets: dict[str, Sheet], known: dict[str, str]) -> tuple:
+    first, *rest = (sheets[file].text(name).map(key) for file, name in known.items())
+    places = ({label: at for at, label in enumerate(labels)} for labels in rest)
+    return tuple(tuple(map(own.get, first)) for own in places)
+
+
+def _numbered(sheets: dict[str, Sheet]) -> dict[str, str] | None:
+    """Whole numbers that every file has once each are ids, whatever their names."""
+
+    def whole(sheet: Sheet) -> dict[str, set[float]]:
+        table = sheet.table.select_dtypes("number")
+        table = table.loc[:, (table % 1 == 0).all() & (table.nunique() == len(table))]
+        # Ranks run from 1 to the number of rows, whatever is ranked.
+        return {name: set(own) for name, own in table.items() if own.max() > len(own)}
+
+    columns = {file: whole(sheet) for file, sheet in sheets.items()}
+    for ids in next(iter(columns.values())).values():
+        found = {
+            file: name
+            for file, own in columns.items()
+            for name, values in own.items()
+            if _overlap(ids, values) > _NEARLY_ALL
+        }
+        if len(found) == len(sheets):
+            return found
+    return None
+
+
 def _guess(sheets: dict[str, Sheet]) -> dict[str, str]:
     firsts = {file: sheet.table.columns[0] for file, sheet in sheets.items()}
     of_features = [file for file, name in firsts.items() if FEATURE_NAME.fullmatch(name)]
@@ -113,6 +151,12 @@ def _guess(sheets: dict[str, Sheet]) -> dict[str, str]:
         return found
     shared = [known for _, name in options if len(known := _with(sheets, [name])) == len(sheets)]
     shared = [known for known in shared if UNNAMED not in known.values()]
+    rivals = [known for known in [firsts] * same_first + shared if _pairs_rows(sheets, known)]
+    if len({_pairing(sheets, known) for known in rivals}) > 1:
+        names = listed(dict.fromkeys(next(iter(known.values())) for known in rivals))
+        raise InputError(f"the columns {names} would join the files differently; choose with --id")
+    if rivals:
+        return rivals[0]
     for known in shared:
         if all(ID_NAME.fullmatch(n) and sheets[f].text(n).is_unique for f, n in known.items()):
             return known
@@ -128,6 +172,8 @@ def _guess(sheets: dict[str, Sheet]) -> dict[str, str]:
             return found
     if same_first:
         return firsts
+    if found := _numbered(sheets):
+        return found
     # Row numbers join only files that have nothing better, and that count alike.
     counters = [sheet.text(UNNAMED) for sheet in sheets.values() if _find(sheet, [UNNAMED])]
     has_ids = {file for file, name in options if ID_NAME.fullmatch(name)}

@@ -186,7 +186,7 @@ def _from_grid(path: Path, form: Format, size: int | None) -> Iterator[Sheet]:
             sample = bare.sample(free)
             mark = decimal_mark(path.name, sample, separator) if sample.width else "."
             form = form._replace(decimal=mark)
-        sheet, form = _from_cells(cells, bare, signed, names, form, notes)
+        sheet, form = _from_cells(cells, bare, signed, names, form, notes, size is None)
         if aside:
             notes.append(RowNote.of("set aside comments or notes{}", f": {listed(aside, 3)}"))
             aside.clear()
@@ -209,6 +209,7 @@ def _from_cells(
     names: list[str],
     form: Format,
     notes: list[str],
+    whole: bool,
 ) -> tuple[Sheet, Format]:
     """Columns that are all numbers become floats. The rest stay text, for later checks to judge.
 
@@ -219,7 +220,7 @@ def _from_cells(
     values[np.isin(values, _codes(form))] = np.nan
     is_gap = np.isnan(values) & ~is_text
     keep = ~is_gap.all(1)
-    if totals := margins.summaries(cells, values, is_text):
+    if totals := margins.summaries(cells, values, is_text, whole):
         keep[list(totals)] = False
         named = f": {listed(totals.values())}"
         notes.append(RowNote.of("set aside summaries of the other rows{}", named))

@@ -13,16 +13,6 @@ ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|iid|eid)|id[\W_].*|(sample|subject|patient|participant|person|mouse|animal"
     r"|specimen|cell|barcode|case|record)[\W_]?(id|name|no|number|code)?)|.*[a-z](ID|Id)"
 )
-SUMMARY = re.compile(
-    r"(?i:((grand|column|overall) |sub-?)?(total|sum|mean|average|avg|median)s?"
-    r"|st(an)?d(ard)?\W*dev\w*)[ :.]*"
-)
-# These are states, countries and first names too, so alone they make no row a summary.
-STATISTIC = re.compile(
-    rf"{SUMMARY.pattern}|(?i:s\.?[de]\.?m?|st(d|andard)?\.? ?(dev|err)\w*|std|var(iance)?"
-    r"|min(imum)?|max(imum)?|n|count|cv|range|\d\d%)[ :.]*"
-)
-FOOTER_ROWS = 12  # more than a full set of summary statistics
 _NUMBER = re.compile(r"-?\d+(\.\d*)?")
 _SEPARATOR = re.compile(r"(?<=[^\W_])[\s._-]+(?=[^\W_])")
 _LETTER_MEETS_DIGIT = re.compile(r"(?<=\d) (?=\D)|(?<=\D) (?=\d)")
@@ -133,5 +123,7 @@ def _spellings(what: str, index: pd.Index, seen: pd.Index) -> dict[object, objec
             f"{what} has {listed(a)} where the other tables have {listed(b)}, which differ only "
             "in spelling and do not pair off; spell each sample's id one way"
         )
+    if any(side.map(key).has_duplicates for side in pair):
+        return {}  # a table has both 1.1 and 1.10, say, so spelling tells samples apart
     by_key = {k: label for label, k in others.items()}
     return {label: by_key[k] for label, k in ours.items() if k in by_key}

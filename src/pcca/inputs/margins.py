@@ -1,7 +1,6 @@
 """Telling samples from what surrounds them: titles, headers, units, comments and totals."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -9,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from pcca.errors import InputError, RowNote, listed
+from pcca.inputs import totals
 from pcca.inputs.cells import ERRORS, GAPS, Cells, clean, is_number, sign
 from pcca.inputs.grids import Row
-from pcca.inputs.labels import FOOTER_ROWS, ID_NAME, STATISTIC, SUMMARY
+from pcca.inputs.labels import ID_NAME
 
 FEATURE_NAME = re.compile(
     r"(?i)(feature|gene|protein|probe|otu|asv|taxon|metabolite|lipid|variable|transcript|analyte)"
     r"s?[\W_]?(id|name|symbol)?"
 )
 _PROBED = 200  # columns that show what kind of row a row is
-_ROUNDING = 0.05  # standard deviations by which a rounded summary may be off
 
 
 def _is_comment(row: Row) -> bool:
@@ -68,6 +67,9 @@ def header(file: str, head: list[Row], notes: list[str]) -> tuple[Row, int]:
     start = next(i for i in body if filled[i] >= enough or names_all(i) or balance(i) < -2)
     data = next((i for i in body if i > start and balance(i) > 0), start + 1)
     start = next((i for i in body if start <= i < data and names_all(i)), start)
+    # A blank line parts a title as wide as the table from the header, which touches its data.
+    last = max(i for i in body if start <= i < data)
+    start = last if last - 1 not in rows and last + 1 == data and names_all(last) else start
     if balance(start) > 0 and not _numbers_are_names(aligned(start), columns, numeric):
         above = [i for i in rows if i < start and balance(i) < 0 and filled[i] > 1]
         if not above:
@@ -114,7 +116,8 @@ def _numbers_are_names(row: Row, columns: list[tuple[str, ...]], numeric: list[i
         return True
     unlike = (names - rest.mean()).abs() > rest.max() - rest.min()
     is_orderly = names.is_monotonic_increasing or names.is_monotonic_decreasing
-    return names.is_unique and (not corner or (is_orderly and unlike.mean() > 0.5))
+    is_round = len(names) > 1 and (names % 1 == 0).all() and (rest % 1 > 0).mean(axis=None) > 0.5
+    return names.is_unique and (not corner or (is_orderly and (is_round or unlike.mean() > 0.5)))
 
 
 def samples(file: str, rows: Iterable[Row], names: Row, aside: list[str]) -> Iterator[Row]:
@@ -156,45 +159,12 @@ def samples(file: str, rows: Iterable[Row], names: Row, aside: list[str]) -> Ite
         )
 
 
-def summaries(cells: Cells, values: np.ndarray, is_text: np.ndarray) -> dict[int, str]:
-    """The rows that sum up the others, by their names or their arithmetic, with their labels."""
-    n = len(values)
-    tail = range(max(n - FOOTER_ROWS, 1), n)
-    first = cells.take(np.arange(n), np.array([0]))
-    ids, is_total = first.column(0), first.matches(f"^{SUMMARY.pattern}$")[:, 0]
-    has_figures = first.matches(r"\d")[:, 0]
-    # Among ids, a total may stand anywhere. Among categories, "average" is one of them.
-    among_ids = is_total.any() and ids[~is_total & (ids != "")].is_unique
-    found: dict[int, str] = ids[is_total].to_dict() if among_ids else {}
-    suspects = {}
-    if has_figures[: tail.start].all():
-        suspects = {i: ids[i] or "unlabelled" for i in tail if not has_figures[i]}
-    for j in np.flatnonzero(is_text[tail.start :].any(0))[:FOOTER_ROWS]:
-        for i in tail:
-            label = cells.flat[i * cells.width + j].as_py()
-            if STATISTIC.fullmatch(label) and (cells.column(j) == label).sum() == 1:
-                is_plain = SUMMARY.fullmatch(label) and ids[i] in (label, "")
-                (found if is_plain else suspects)[i] = label
-    for i in sorted({*suspects, *tail[-1:]} - set(found)):
-        above = np.delete(values[:i, :_PROBED], [k for k in found if k < i], 0)
-        is_named = i in suspects
-        if (is_named and i - 1 in found) or _sums_up(values[i, :_PROBED], above, not is_named):
-            found[i] = suspects.get(i, ids[i])
-    return found
-
-
-def _sums_up(row: np.ndarray, above: np.ndarray, only_sums: bool) -> bool:
-    columns = np.flatnonzero(np.isfinite(row))[:FOOTER_ROWS]
-    if len(above) < FOOTER_ROWS // 2 or len(columns) < 2:  # too few to rule out chance
-        return False
-    row, above = row[columns], above[:, columns]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # of empty columns
-        spread = np.nanstd(above, 0, ddof=1)
-        # A sum within the column's range, as of centred data, could be a sample.
-        found = [np.where(abs(row) > np.nanmax(abs(above), 0), np.nansum(above, 0), np.nan)]
-        if not only_sums:
-            found += [f(above, 0) for f in (np.nanmean, np.nanmedian, np.nanmin, np.nanmax)]
-            count = np.isfinite(above).sum(0)
-            found += [spread, spread**2, spread / np.sqrt(count), count]
-        return any((abs(row - value) < _ROUNDING * spread).mean() > 0.5 for value in found)
+def summaries(cells: Cells, values: np.ndarray, is_text: np.ndarray, whole: bool) -> dict[int, str]:
+    """The rows that sum up the others, with their labels, which may stand in any column."""
+    labels, start = cells.column(0).copy(), max(len(values) - totals.FOOTER_ROWS, 0)
+    for j in np.flatnonzero(is_text[start:].any(0))[: totals.FOOTER_ROWS]:
+        column = cells.column(j)
+        for i, label in column[start:].items():
+            if totals.STATISTIC.fullmatch(label) and (column == label).sum() == 1:
+                labels[i] = label if labels[i] == "" or not is_text[i, 0] else labels[i]
+    return {i: labels[i] or "unlabelled" for i in totals.find(values, labels, whole)}

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from pcca.errors import InputError, RowNote, listed
-from pcca.inputs import codes
+from pcca.inputs import codes, totals
 from pcca.inputs.join import Joined, join
-from pcca.inputs.labels import FOOTER_ROWS, ID_NAME, STATISTIC, SUMMARY, may_count_rows
+from pcca.inputs.labels import ID_NAME, may_count_rows
 from pcca.inputs.tables import Table
 
 _COUNTER = re.compile(r"row[\W_]?(id|no|number)?|index|unnamed: 0", re.I)
@@ -24,10 +24,18 @@ def screened(views: Any, covariates: Any, id_column: str | None, known: codes.Co
     tables = {}
     notes: list[str] = []
     for name, table in codes.blank_views(views, id_column, known).items():
-        if table.labels is not None and (count := _labelled_footer(table.labels)):
-            rows = f": rows {listed(table.labels[-count:])}"
+        labels = table.labels
+        if (
+            labels is not None
+            and labels.dtype.kind == "O"
+            and labels.nlevels == 1
+            and (found := totals.find(table.values, labels.to_series().map(str).astype(object)))
+        ):
+            rows = f": rows {listed(labels[found])}"
             notes.append(RowNote.of(f"Set aside from {name!r}, as summaries{{}}.", rows))
-            table = table._replace(values=table.values[:-count], labels=table.labels[:-count])
+            table = table._replace(
+                values=np.delete(table.values, found, 0), labels=labels.delete(found)
+            )
         tables[name] = table
     joined = join(tables, covariates, id_column)
     for name, table in joined.tables.items():
@@ -44,20 +52,9 @@ def refuse_codes(joined: Joined, covariates: pd.DataFrame, known: codes.Codes) -
     codes.refuse_undeclared(values, list(numbers), "the covariates", known)
 
 
-def _labelled_footer(labels: pd.Index) -> int:
-    count = 0
-    for at, label in enumerate(labels[:0:-1][:FOOTER_ROWS], 1):
-        word = str(label).strip(" :")
-        if SUMMARY.fullmatch(word):
-            count = at
-        elif not STATISTIC.fullmatch(word):
-            break
-    return count
-
-
 def _refuse_footer(table: Table, name: str) -> None:
     """Without its label, a footer shows as an outlying row that sums up those above it."""
-    most = min(FOOTER_ROWS, len(table.values) - _FEWEST_ROWS)
+    most = min(totals.FOOTER_ROWS, len(table.values) - _FEWEST_ROWS)
     if most < 1:
         return
     columns = np.array(table.values[:, :4].T, float, order="C")  # four agree by no accident

@@ -4,6 +4,7 @@ The names and fields of the tuples in `TYPES` are the file format. To change one
 `archive.FORMAT_VERSION` and migrate older content, as `format_1.py` does.
 """
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from os import PathLike
 from typing import Any
@@ -57,11 +58,9 @@ def save(fit: Tables, path: str | PathLike, with_rows: bool, overwrite: bool) ->
         own = own._replace(data=None)
     elif isinstance(own, Draws):
         own = own._replace(pointwise=None, row_sites=own.row_sites if with_rows else None)
-
-    def told(notes: Any) -> list[str]:
-        return [n.unnamed if isinstance(n, RowNote) and not with_rows else n for n in notes]
-
-    content = {
+    told = [*fit._notes, *fit._settings.get("read", [])]
+    unnamed = {note: note.unnamed for note in told if isinstance(note, RowNote)}
+    content: dict[str, Any] = {
         "layout": layout._replace(encoding=asdict(layout.encoding)),  # type: ignore[arg-type]
         "result": {
             "posterior": result.posterior._replace(distribution=own, factors=None),
@@ -70,11 +69,20 @@ def save(fit: Tables, path: str | PathLike, with_rows: bool, overwrite: bool) ->
             "findings": result.findings,
         },
         "rows": _plain(fit._rows) if fit._rows and with_rows else None,
-        "settings": {k: told(v) if k == "read" else v for k, v in fit._settings.items()},
-        "notes": tuple(told(fit._notes)),
+        "settings": fit._settings,
+        "notes": fit._notes,
         "level": fit.level,
     }
+    content = content | {"unnamed": unnamed} if with_rows else _reworded(content, unnamed)
     archive.write(path, "fit", content, overwrite)
+
+
+def _reworded(content: dict[str, Any], changes: Mapping[Any, str]) -> dict[str, Any]:
+    def changed(notes: Any) -> Any:
+        return type(notes)(changes.get(note, note) for note in notes)
+
+    settings = {k: changed(v) if k == "read" else v for k, v in content["settings"].items()}
+    return content | {"notes": changed(content["notes"]), "settings": settings}
 
 
 def _plain(rows: Rows) -> dict[str, Any]:
@@ -87,6 +95,8 @@ def read_fit(path: str | PathLike) -> dict[str, Any]:
     """The arguments of a `Fit`."""
     version, content = archive.read(path, "fit", TYPES)
     content = format_1.fit(content) if version == 1 else content
+    unnamed = content.pop("unnamed", {})
+    content = _reworded(content, {note: RowNote.having(note, unnamed[note]) for note in unnamed})
     layout, rows = content["layout"], content["rows"]
     if rows is not None:
         labels = pd.Index(rows["labels"], name=rows["label_name"])

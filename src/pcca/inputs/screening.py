@@ -16,6 +16,7 @@ from pcca.inputs.tables import Table
 _COUNTER = re.compile(r"row[\W_]?(id|no|number)?|index|unnamed: 0", re.I)
 _ROUNDING = 0.01  # a summary is printed to three digits or so
 _FEWEST_ROWS = 10  # in fewer, chance makes columns agree
+_NEARBY = 20_000  # rows, beyond whose range one table in 200 ends by chance
 _GLANCE = 64  # rows, which tell nearly every column from an id at no cost
 
 
@@ -57,11 +58,11 @@ def _refuse_footer(table: Table, name: str) -> None:
     most = min(totals.FOOTER_ROWS, len(table.values) - _FEWEST_ROWS)
     if most < 1:
         return
-    columns = np.array(table.values[:, :4].T, float, order="C")  # four agree by no accident
-    body, tail = columns[:, :-most], columns[:, -most:].T
+    columns = table.values[:, :4].T  # four agree by no accident
+    body, tail = columns[:, -_NEARBY:-most].astype(float), columns[:, -most:].T.astype(float)
     outlying = ((tail < np.fmin.reduce(body, 1)) | (tail > np.fmax.reduce(body, 1))).any(axis=1)
-    for count in range(1, most + 1) if outlying.any() else ():
-        above, rows = columns[:, :-count], tail[-count:][outlying[-count:]]
+    for count in np.flatnonzero(outlying[::-1]) + 1:
+        above, rows = columns[:, :-count].astype(float), tail[-count:][outlying[-count:]]
         with np.errstate(all="ignore"):
             n, total = np.sum(~np.isnan(above), axis=1), np.nansum(above, axis=1)
             squares = np.nansum((above - (total / n)[:, None]) ** 2, axis=1)

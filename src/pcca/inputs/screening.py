@@ -61,7 +61,7 @@ def _refuse_footer(table: Table, name: str) -> None:
     columns = table.values[:, :4].T  # four agree by no accident
     body, tail = columns[:, -_NEARBY:-most].astype(float), columns[:, -most:].T.astype(float)
     outlying = ((tail < np.fmin.reduce(body, 1)) | (tail > np.fmax.reduce(body, 1))).any(axis=1)
-    for count in np.flatnonzero(outlying[::-1]) + 1:
+    for count in range(1, most + 1) if outlying.any() else ():
         above, rows = columns[:, :-count].astype(float), tail[-count:][outlying[-count:]]
         with np.errstate(all="ignore"):
             n, total = np.sum(~np.isnan(above), axis=1), np.nansum(above, axis=1)

@@ -15,7 +15,8 @@ def draw():
     for ax, title, given in zip(
         axes, ("As measured", "Given species and sex"), (None, covariates), strict=True
     ):
-        fit = pcca.fit(views, given)
+        # The file is sorted by species, which would pass for dependence in time.
+        fit = pcca.fit(views, given, time=None)
         bill, body = (fit.transform({name: view}, given)[1] for name, view in views.items())
         for species, rows in covariates.groupby("species").groups.items():
             ax.scatter(bill[rows], body[rows], s=14, alpha=0.75, linewidths=0, label=species)

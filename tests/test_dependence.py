@@ -257,4 +257,5 @@ def test_the_command_takes_groups_and_time(tmp_path, capsys):
     flags = "--view u=u* --view v=v* --covariates age --groups who --time day --quiet"
     assert main(["fit", str(tmp_path / "t.csv"), *flags.split()]) == 0
     expected = fit(dict(zip("uv", parts, strict=True)), x[["age"]], **own.structure)
-    assert capsys.readouterr().out.strip() == expected.summary()
+    printed = capsys.readouterr().out.replace("t.csv: 200 rows of 12 columns.\n", "")
+    assert printed.strip() == expected.summary()

@@ -14,11 +14,17 @@ from pcca.models.simulate import LOW, model_selection
 SHORT = pcca.Options(chains=2, warmup=200, draws=200, target_accept=0.8)
 
 
-def _fit(views, covariates, model, k):
+def _fit(views, covariates, model, k, method="auto"):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pcca.ConvergenceWarning)  # short runs suffice for means
         return pcca.fit(
-            views, covariates, model=model, n_components=k, options=SHORT, progress=False
+            views,
+            covariates,
+            model=model,
+            method=method,
+            n_components=k,
+            options=SHORT,
+            progress=False,
         )
 
 
@@ -45,8 +51,14 @@ def outlier_errors(seed):
     for view, rows in zip(simulation.views, (slice(8), slice(8, 15)), strict=True):
         view[rows] += 15 * rng.standard_normal(view[rows].shape)
     errors, robust = {}, replace(BPCCA, likelihood=student_t)
-    for name, model in [("Gaussian", "bpcca"), ("Student-t", robust)]:
-        fit = _fit(simulation.views, simulation.covariates, model, 2)
+    # The default leaves gross rows out, so the Gaussian model's own answer is its posterior.
+    runs = {
+        "Gaussian": ("bpcca", "gibbs"),
+        "Student-t": (robust, "nuts"),
+        "default": ("bpcca", "auto"),
+    }
+    for name, (model, method) in runs.items():
+        fit = _fit(simulation.views, simulation.covariates, model, 2, method)
         found = fit.correlations.estimate[:2].to_numpy()
         errors[name] = float(np.sqrt(np.mean((found - simulation.correlations()[:2]) ** 2)))
     return errors

@@ -148,7 +148,8 @@ def test_large_groups_wait_to_be_asked_for(monkeypatch):
 
 
 def test_compare():
-    methods = {"cavi": {"method": "cavi"}, "gibbs": {"method": "gibbs"}, "ml": {"model": "ppcca"}}
+    gibbs = {"method": "gibbs", "options": pcca.Options(draws=3000)}
+    methods = {"cavi": {"method": "cavi"}, "gibbs": gibbs, "ml": {"model": "ppcca"}}
     result = pcca.compare(*low(), model="gspcca-diag", methods=methods, progress=False)
     table = result.table
     assert list(table.index) == list(methods)

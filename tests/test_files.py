@@ -241,7 +241,7 @@ def test_stata_and_spss(kind):
     assert answer(f"t.{kind}", VIEWS + ",site") == answer("t.csv", VIEWS + " --categorical site")
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:The inplace keyword")  # mudata's own
 def test_anndata_and_mudata():
     anndata, mudata = pytest.importorskip("anndata"), pytest.importorskip("mudata")
     table = TABLE.set_index("id")

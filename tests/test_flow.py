@@ -177,7 +177,7 @@ def test_groups_that_are_constant_or_all_rhythm_do_not_stop_a_network():
     flat = pcca.flow_network({"flat": groups["a"].a_1 * 0, **groups})
     pd.testing.assert_frame_equal(flat, pcca.flow_network(groups))
     assert "'flat'" in flat.attrs["notes"][0]
-    weekend = pd.Series(1.0 * (groups["a"].index.dayofweek > 4), groups["a"].index)
+    weekend = pd.Series(1.0 * (groups["a"].index.day_of_week > 4), groups["a"].index)
     table = pcca.flow_network({"weekend": weekend, **groups}, conditional=True)
     assert (table.query("source == 'weekend' or target == 'weekend'").p_value == 1).all()
     assert "Nothing else is left of 'weekend'" in " ".join(table.attrs["notes"])

@@ -65,6 +65,7 @@ def test_flips_agree_with_wilks_on_gaussian_rows():
         assert ndtri(ours) == pytest.approx(ndtri(tests.p_wilks[0]), abs=0.45)
 
 
+@pytest.mark.filterwarnings("ignore::pcca.ConvergenceWarning")  # the tests do not use the chains
 def test_every_method_has_the_same_evidence():
     short = pcca.Options(chains=2, draws=400)
     settings = [{}, {"model": "ppcca"}, {"model": "gspcca", "method": "gibbs", "options": short}]

@@ -1,14 +1,13 @@
-"""Do the default answers' error rates hold?    Usage: calibration.py [STUDY...] [--data FOLDER]
+"""Do the default answers' error rates hold?    Usage: calibration.py [STUDY...]
 
 Every figure comes from fresh data sets, seeded by the study's settings and the run's number.
 """
 
-import sys
 import warnings
 
 import numpy as np
 import pandas as pd
-from common import real_data, run_named, seeds, show
+from common import run_named, seeds, show
 from generators import GENERATORS, hidden, true_loadings
 
 import pcca
@@ -156,29 +155,6 @@ def nulls():
     show("Nothing shared", rows)
 
 
-def permuted_real_data():
-    if "--data" not in sys.argv:
-        return
-    folder, rows = sys.argv[sys.argv.index("--data") + 1], []
-    pairs = [
-        ("nutrimouse", "gene", "lipid"),
-        ("breast_tcga", "mrna", "mirna"),
-        ("breast_tcga", "mrna", "protein"),
-    ]
-    for name, kept, shuffled in pairs:
-        views, covariates = real_data(folder, name)
-        y = views[shuffled].dropna()
-        a, covariates = views[kept].loc[y.index], covariates.loc[y.index]
-        design = pd.get_dummies(covariates).to_numpy(float)
-        residual = y.to_numpy() - design @ np.linalg.lstsq(design, y)[0]
-        moved = (
-            np.random.default_rng(s).permutation(residual) for s in seeds(name, shuffled, runs=400)
-        )
-        found = [finds_something([a, y - residual + new], covariates) for new in moved]
-        rows.append({"data": name, "permuted": shuffled, "found something": np.mean(found)})
-    show("Real data with one view's residuals permuted, 400 runs", rows)
-
-
 if __name__ == "__main__":
     studies = [coverage, coverage_with_gaps, coverage_with_absent_views]
-    run_named([*studies, counts, nulls, permuted_real_data])
+    run_named([*studies, counts, nulls])

@@ -19,3 +19,8 @@ settings.load_profile("seeded")
 def x64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

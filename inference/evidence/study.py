@@ -18,9 +18,9 @@ from pcca.inference.summaries.canonical import pairs
 
 _CLEAR = 0.005  # so that the order of independent rows hardly ever changes a limit
 _MEMORIES_A_RUN = 3  # a sandwich over such runs then misses about a sixth of the variance at worst
-_FEWEST_RUNS = 8
+_FEWEST_RUNS = 8  # Student's limits are then at most 15% wider than normal ones
 _FLIPPED_RUNS = 20  # flips of fewer would lose over five points of power
-_MOST_DATES = 2000
+_MOST_DATES = 2000  # each is a column, so as many as the covariates may have
 _SHORT = 50  # with fewer rows, even an autocorrelation of 0.5 can go unseen
 
 

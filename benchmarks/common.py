@@ -34,6 +34,11 @@ def real_data(folder, name):
     if name == "breast_tcga":
         views = {view: read(view) for view in ("mrna", "mirna", "protein")}
         return views, read("covariates")[["subtype"]]
+    if name == "liver":
+        given = read("treatment")[["Dose.Group", "Time.Group"]].astype("category")
+        return {view: read(view) for view in ("gene", "clinic")}, given
+    if name == "cll":
+        return {view: read(view) for view in ("drugs", "mutations")}, read("patients")[["sex"]]
     if name == "finland_johansen":
         table = read("design").astype({"season": "category"})
         return {"change": table.iloc[:, :4], "level": table.iloc[:, 4:8]}, table.iloc[:, 8:]

@@ -8,10 +8,11 @@ import numpy as np
 
 from pcca.inference.arrays import threads_for
 from pcca.inference.data.compressed import Compressed
-from pcca.inference.evidence import count, loadings, refits, sandwich
+from pcca.inference.evidence import count, forecast, loadings, refits, sandwich
 from pcca.inference.evidence.count import Count
+from pcca.inference.evidence.forecast import Forecast
 from pcca.inference.evidence.reach import Judge, Measured
-from pcca.inference.evidence.study import Study
+from pcca.inference.evidence.study import Design, Study
 from pcca.inference.evidence.tests import PairTest
 from pcca.inference.methods.run import run
 from pcca.inference.posterior import Params, Posterior
@@ -34,7 +35,8 @@ class Findings(NamedTuple):
 
 
 class Result:
-    """The findings need refits, so a function may stand for them until they are first read."""
+    """The findings and the forecast need refits, so functions may stand for them until they are
+    first read. The `design` is about single rows, and is saved only with those."""
 
     def __init__(
         self,
@@ -42,7 +44,10 @@ class Result:
         tests: list[PairTest],
         count: Count,
         findings: Findings | Callable[[], Findings],
+        forecast: Forecast | Callable[[], Forecast | None] | None = None,
+        design: Design | None = None,
     ) -> None:
+        self._forecast, self.design = forecast, design
         self.posterior, self.tests, self.count, self._findings = posterior, tests, count, findings
 
     @property
@@ -50,6 +55,12 @@ class Result:
         if callable(self._findings):
             self._findings = self._findings()
         return self._findings
+
+    @property
+    def forecast(self) -> Forecast | None:
+        if callable(self._forecast):
+            self._forecast = self._forecast()
+        return self._forecast
 
     @cached_property
     def predictive(self) -> Params:
@@ -76,7 +87,8 @@ def analyse(
         faults = mixing.faults(posterior.distribution.draws(), shared.by_pair)
         posterior = posterior._replace(converged=not faults)
     findings = partial(_findings, study._replace(shared=shared), spec, posterior, linear)
-    return Result(posterior, study.tests, shared, findings), faults
+    learn = partial(forecast.learn, study, spec, posterior) if spec.compete else None
+    return Result(posterior, study.tests, shared, findings, learn, study.design), faults
 
 
 def _findings(study: Study, spec: Spec, posterior: Posterior, linear: int) -> Findings:

@@ -15,8 +15,11 @@ from pcca import archive
 from pcca.errors import InputError, RowNote
 from pcca.inference.data import digest
 from pcca.inference.data.terms import Added
+from pcca.inference.evidence import forecast
 from pcca.inference.evidence.classical import Tests
 from pcca.inference.evidence.count import Count
+from pcca.inference.evidence.serial import Clock
+from pcca.inference.evidence.study import Design
 from pcca.inference.evidence.tests import PairTest
 from pcca.inference.methods.bound import View
 from pcca.inference.methods.mean_field import MeanField, Shape
@@ -44,6 +47,7 @@ TYPES: dict[str, Any] = {
         *(Posterior, ViewParams, Draws, Bootstrap, MeanField, Shape, Hyper),
         *(View, Loadings, Ard, Gamma, *NOISES.values()),
         *(PairTest, Tests, Count, Findings, Components, Bracket, Drawn, Reach, Spread),
+        *(Design, Clock, *forecast.TYPES),
         *format_1.TYPES,
     )
 }
@@ -67,6 +71,8 @@ def save(fit: Tables, path: str | PathLike, with_rows: bool, overwrite: bool) ->
             "tests": result.tests,
             "count": result.count,
             "findings": result.findings,
+            "forecast": result.forecast,
+            "design": result.design if with_rows else None,
         },
         "rows": _plain(fit._rows) if fit._rows and with_rows else None,
         "settings": fit._settings,

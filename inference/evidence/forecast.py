@@ -1,18 +1,209 @@
-"""Predictions whose shrinkage is chosen on rows that they were not fitted to."""
+"""Predictions whose shrinkage is chosen on rows that they were not fitted to.
+
+Real noise is seldom low-rank plus diagonal, and then the factor model trusts its inputs too much.
+So each column's prediction is a mixture of the model's and ridge regression's. The penalties, the
+mixture and the limits all come from errors out of fold.
+"""
 
 from typing import NamedTuple
 
+import numpy as np
+
+from pcca.inference.arrays import threads_for
+from pcca.inference.evidence import kernels
+from pcca.inference.evidence.folds import FOLDS, deal
+from pcca.inference.evidence.regressions import Axes, Blocks, Centred, Ridge, conditioned
 from pcca.inference.evidence.study import Study
-from pcca.inference.posterior import Posterior
+from pcca.inference.linalg import TINY
+from pcca.inference.posterior import Params, Posterior
 from pcca.inference.spec import Spec
+from pcca.inference.summaries.conditional import each_from_the_rest
+
+# What a cell is predicted from: the covariates alone, other views too, or its own view too.
+ALONE, ACROSS, WITHIN = range(3)
+_MOST_ROWS = 1000  # kernels cost the cube of this, and shrinkage matters less as it grows
+_TUNING_ROWS = 300  # a penalty is a ratio of variances, which more rows would hardly move
+_FEWEST_ROWS = 4  # of each view in each refit, to leave an axis beside the mean
+_PENALTIES = 14  # neighbours then differ about twofold, and the error is flat near its least
+
+
+class Rule(NamedTuple):
+    """For each column of a view: the model's share of the mixture (`trust`), the mixture's mean
+    squared `error`, and the ridge's `nominal` variance on the rows that measured it."""
+
+    ridge: Ridge
+    trust: np.ndarray
+    error: np.ndarray
+    nominal: np.ndarray
 
 
 class Forecast(NamedTuple):
-    pass
+    """Each view has three `rules`: ALONE, ACROSS and WITHIN."""
+
+    axes: Axes
+    rules: list[list[Rule]]
+    n_rows: int
+
+    def fill(self, model: Params, x: np.ndarray, ys: Blocks) -> tuple[np.ndarray, np.ndarray]:
+        """The cells' means and variances, side by side: as given and zero, where observed."""
+        means, variances = conditioned(model, x, ys)
+        has = np.array([~np.isnan(y).all(axis=1) for y in ys])
+        for m, (y, mean, variance) in enumerate(zip(ys, means, variances, strict=True)):
+            gaps, kind = np.isnan(y), np.where(has[m], WITHIN, np.where(has.any(0), ACROSS, ALONE))
+            for number in np.unique(kind[gaps.any(axis=1)]):
+                rows, rule = (kind == number) & gaps.any(axis=1), self.rules[m][number]
+                blocks = [block[rows] for block in (x, *ys)]
+                ridge, nominal = self.axes.predict(rule.ridge, m + 1, blocks)
+                mean[rows] = ridge + rule.trust * (mean[rows] - ridge)
+                variance[rows] = gaps[rows] * self._error(m, rule, blocks, nominal)
+        return np.hstack(means), np.hstack(variances) * self._remoteness(x)[:, None]
+
+    def _error(self, m: int, rule: Rule, blocks: Blocks, nominal: np.ndarray) -> np.ndarray:
+        """As a row has fewer cells than those that measured the rule's error, that rises toward
+        the error from the covariates alone, in step with the nominal variance."""
+        most = self.axes.predict(rule.ridge, m + 1, _given([b[:1] for b in blocks], ALONE, 0))[1]
+        span = np.maximum(most - rule.nominal, TINY)
+        lost = np.clip(nominal - rule.nominal, 0, span) / span
+        return rule.error + lost * np.maximum(self.rules[m][ALONE].error - rule.error, 0)
+
+    def _remoteness(self, x: np.ndarray) -> np.ndarray:
+        """One plus each row's leverage among the covariates, over that of a usual new row."""
+        distance = (x - self.axes.means[0]) @ np.linalg.pinv(self.axes.loadings[0].astype(float)).T
+        usual = self.n_rows / max(self.n_rows - x.shape[1], 1)
+        return (1 + np.sum(distance**2, axis=1) / self.n_rows) / usual
 
 
-TYPES = (Forecast,)
+TYPES = (Forecast, Rule, Ridge, Axes)
 
 
 def learn(study: Study, spec: Spec, posterior: Posterior) -> Forecast | None:
-    return None
+    """None where rows are plentiful, or too few to hold any out: the model then predicts alone."""
+    sample = study.sample
+    if spec.noise.correlated or not sample.is_real or sample.n_rows > _MOST_ROWS:
+        return None
+    kept = np.setdiff1d(np.arange(sample.n_rows), study.gross)
+    fold = _folds(study, spec.seed)[kept]
+    blocks = [block[kept] for block in (sample.x[:, 1:], *sample.ys)]
+    counts = [np.bincount(fold, ~np.isnan(y).all(axis=1)) for y in blocks[1:]]
+    if min(own.sum() - own.max() for own in counts) < _FEWEST_ROWS:
+        return None
+    with threads_for(sum(block.size for block in blocks)):
+        return _Lesson(blocks, posterior.point, fold).forecast()
+
+
+def _folds(study: Study, seed: int) -> np.ndarray:
+    """Each row's fold. A series is cut into long stretches, since its levels are predicted."""
+    design, fold = study.design, np.empty(study.sample.n_rows, int)
+    if design.groups is None and design.clock and study.timing.dependent:
+        held = np.array_split(design.clock.order, FOLDS)
+    else:
+        held = deal(study.adjusted.rows, seed)
+    for number, rows in enumerate(held):
+        fold[rows] = number
+    return fold
+
+
+def _given(blocks: Blocks, kind: int, target: int) -> Blocks:
+    shown = [m == 0 or (kind == ACROSS and m != target) for m in range(len(blocks))]
+    return [block if show else block * np.nan for block, show in zip(blocks, shown, strict=True)]
+
+
+class _Lesson:
+    """The rows as they are (`blocks`), and with each view's gaps `filled` from that view alone,
+    which cannot carry a target into its predictors. Views are numbered from 1, as blocks."""
+
+    def __init__(self, blocks: Blocks, model: Params, fold: np.ndarray) -> None:
+        self.blocks, self.model, self.fold, x = blocks, model, fold, blocks[0]
+        self.has = [np.ones(len(x), bool), *(~np.isnan(y).all(axis=1) for y in blocks[1:])]
+        self.filled = [x] + [
+            conditioned((view,), x, [y])[0][0] * has[:, None] if np.isnan(y).any() else y
+            for view, y, has in zip(model, blocks[1:], self.has[1:], strict=True)
+        ]
+        self.kernels = np.stack([block @ block.T for block in self.filled])
+        self.views, self.edges = range(1, len(blocks)), np.cumsum([b.shape[1] for b in blocks])
+        self.ridges = {(m, k): self._tuned(m, k) for m in self.views for k in (ALONE, ACROSS)}
+        # From a column that the others all but fix, to ten times the eigenvalues of pure noise.
+        self.penalties = np.geomspace(0.01, 10 * (1 + self.edges[-1] / len(x)), _PENALTIES)
+
+    def _tuned(self, target: int, kind: int) -> Ridge:
+        """Its weights apply to sums over rows, where those of `Axes` apply to means."""
+        rows = np.flatnonzero(self.has[target])
+        rows = rows[:: -(-len(rows) // _TUNING_ROWS)]
+        sources = [0] if kind == ALONE else [m for m in range(len(self.blocks)) if m != target]
+        own = self.kernels[np.ix_([target, *sources], rows, rows)]
+        weights, fold = np.zeros(len(self.blocks)), self.fold[rows]
+        weights[sources] = kernels.weights(own[1:], own[0], fold)
+        slopes = kernels.slopes(kernels.signal(own[1:], weights[sources]), own[0], fold)
+        return Ridge(weights, slopes)
+
+    def _ridge(self, target: int, kind: int, n_rows: int) -> Ridge:
+        ridge = self.ridges[target, kind]
+        return ridge._replace(weights=ridge.weights * n_rows)
+
+    def _whole(self, rows: np.ndarray) -> Centred:
+        """An absent view is filled with its ridge predictions, which leaves that ridge as it is."""
+        blocks = [block[rows] for block in self.filled]
+        for m in self.views:
+            if not (has := self.has[m][rows]).all():
+                signal = kernels.signal(self.kernels, self.ridges[m, ACROSS].weights)
+                blocks[m][~has] = kernels.smoother(signal, rows[has], rows[~has]) @ blocks[m][has]
+        return Centred(blocks)
+
+    def forecast(self) -> Forecast:
+        n, width = len(self.fold), self.edges[-1]
+        between, within = np.zeros((2, 5, width)), np.zeros((_PENALTIES, 5, width))
+        for number in np.unique(self.fold):
+            training = self._whole(np.flatnonzero(self.fold != number))
+            fitted = training.axes(), training.like(self.model)
+            held = [block[self.fold == number] for block in self.blocks]
+            self._add_between(between, *fitted, held)
+            self._add_within(within, *fitted, held)
+        rules = []
+        for m in self.views:
+            own = slice(*self.edges[m - 1 : m + 1])
+            best = np.argmin(within[:, 1, own].sum(axis=-1))
+            ridges = [self._ridge(m, ALONE, n), self._ridge(m, ACROSS, n)]
+            ridges.append(Ridge(np.full(len(self.blocks), 1 / self.penalties[best])))
+            rules.append(list(map(_rule, ridges, [*between[..., own], within[best, :, own]])))
+        return Forecast(self._whole(np.arange(n)).axes(), rules, n)
+
+    def _add_between(self, sums: np.ndarray, axes: Axes, model: Params, held: Blocks) -> None:
+        for m, kind in self.ridges:
+            x, *ys = given = _given(held, kind, m)
+            mean, nominal = axes.predict(self._ridge(m, kind, len(self.fold) - len(x)), m, given)
+            other = conditioned(model, x, ys)[0][m - 1]
+            own = slice(*self.edges[m - 1 : m + 1])
+            sums[kind, :, own] += _sums(held[m] - mean, held[m] - other, nominal)
+
+    def _add_within(self, sums: np.ndarray, axes: Axes, model: Params, held: Blocks) -> None:
+        x, scale = held[0], np.sqrt(np.vstack([view.noise for view in model]))
+        whitened = (np.hstack(held[1:]) - np.vstack([v.fitted(x.T) for v in model]).T) / scale.T
+        loadings = np.vstack([view.loadings for view in model]) / scale
+        for rows, seen, errors, _ in each_from_the_rest(loadings, whitened, np.ones(1)):
+            whitened[np.ix_(rows, seen)] = errors[0]
+        other = np.hstack([x, whitened * scale.T])
+        loadings, centred = np.vstack(axes.loadings), np.hstack(held) - np.concatenate(axes.means)
+        found = each_from_the_rest(loadings.astype(float), centred, self.penalties)
+        for rows, seen, errors, nominal in found:
+            sums[..., seen] += _sums(errors, other[np.ix_(rows, seen)], nominal[:, None])
+
+
+def _sums(ridge: np.ndarray, model: np.ndarray, nominal: np.ndarray) -> np.ndarray:
+    """What `_rule` needs of two predictors' errors (..., row, column), which are NaN in gaps."""
+    seen, error, step = ~np.isnan(ridge), np.nan_to_num(ridge), np.nan_to_num(ridge - model)
+    terms = (seen, seen), (error, error), (error, step), (step, step), (seen, nominal)
+    return np.stack([np.sum(a * b, axis=-2) for a, b in terms], axis=-2)
+
+
+def _rule(ridge: Ridge, sums: np.ndarray) -> Rule:
+    """A column's trust is the slope of the ridge's errors on the step to the model's prediction,
+    drawn toward the view's by empirical Bayes (DerSimonian and Laird's moments)."""
+    # One average cell more steadies a column that has few.
+    cells, errors, products, steps, nominal = sums + sums.sum(1, keepdims=True) / sums[0].sum()
+    steps = steps + TINY
+    pooled = products.sum() / steps.sum()
+    noise = (errors - 2 * pooled * products + pooled**2 * steps) / cells
+    spread = max(np.sum((products - pooled * steps) ** 2 / steps - noise) / steps.sum(), 0)
+    trust = np.clip((spread * products + noise * pooled) / (spread * steps + noise + TINY), 0, 1)
+    error = np.maximum(errors - 2 * trust * products + trust**2 * steps, 0) / cells
+    return Rule(ridge, trust, error, nominal / cells)

@@ -1,5 +1,6 @@
 """What fitted parameters say of rows, given whichever cells the rows have."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,23 @@ def condition(draws: Params, x: np.ndarray, ys: list[np.ndarray]) -> Conditional
         for start in range(0, len(group), step):
             _fill(out, views, covariance, logdet, x, group[start : start + step])
     return out
+
+
+def each_from_the_rest(
+    loadings: np.ndarray, residuals: np.ndarray, noises: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+    """Every observed cell predicted from the rest of its row, under W W' + noise I for each of
+    some `noises`. For each pattern of gaps: its rows, its observed columns, the errors
+    (noise, row, column) and their variances (noise, column)."""
+    missing = np.isnan(residuals)
+    for rows in alike(missing):
+        seen = np.flatnonzero(~missing[rows[0]])
+        w, given = loadings[seen], residuals[np.ix_(rows, seen)]
+        squares, axes = np.linalg.eigh(w.T @ w)
+        w, inverse = w @ axes, 1 / (squares + noises[:, None])
+        free = 1 - inverse @ (w**2).T
+        errors = (given - (given @ w * inverse[:, None]) @ w.T) / free[:, None]
+        yield rows, seen, errors, noises[:, None] / free
 
 
 class _Split:

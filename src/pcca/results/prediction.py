@@ -42,14 +42,22 @@ class Predictor:
     def predictive(self) -> Conditional:
         return condition(self.fit._result.predictive, self.x, self.ys)
 
+    @cached_property
+    def expected(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's mean and variance: the forecast's if the fit has one, else the model's."""
+        result = self.fit._result
+        if result.forecast is None:
+            return self.predictive.mean, self.predictive.variance
+        return result.forecast.fill(result.posterior.point, self.x, self.ys)
+
     def scores(self, only: int | None = None) -> pd.DataFrame:
         """From all the cells given, or from one view's; then NaN for rows that lack that view."""
         ys = [y if only in (None, m) else np.full(y.shape, np.nan) for m, y in enumerate(self.ys)]
-        result = self.fit._result
-        scores = result.findings.components.scores(result.posterior.point, self.x, ys)
+        point = self.fit._result.posterior.point
+        scores = np.hstack([own.scores(point, self.x, ys) for own in self.fit._sets])
         if only is not None:
             scores[np.isnan(ys[only]).all(axis=1)] = np.nan
-        columns = pd.RangeIndex(1, scores.shape[1] + 1, name="component")
+        columns = pd.Index(self.fit._numbers, int, name="component")
         return pd.DataFrame(scores, self.labels, columns)
 
     def covariates(self) -> pd.DataFrame:
@@ -58,7 +66,8 @@ class Predictor:
     def filled(self, deviations: float = 0.0) -> dict[str, pd.DataFrame]:
         """Given cells as they are, and the others that many predictive sds from their mean."""
         edges = np.cumsum([y.shape[1] for y in self.ys[:-1]])
-        values = self.predictive.mean + deviations * np.sqrt(self.predictive.variance)
+        mean, variance = self.expected
+        values = mean + deviations * np.sqrt(variance)
         given = self.layout.split(self.values)[1:]
         return {
             view.name: pd.DataFrame(

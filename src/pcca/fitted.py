@@ -39,7 +39,15 @@ class Fit(Tables):
     def with_level(self, level: float) -> "Fit":
         """The same fit with intervals of another level, such as 0.95."""
         check_level(level)
-        return Fit(self._layout, self._result, self._rows, self._settings, self._notes, level)
+        return self._with(level, getattr(self, "_private", False))
+
+    def with_private(self) -> "Fit":
+        """The same fit, whose loadings, weights, scores and plots include private components."""
+        return self._with(self.level, True)
+
+    def _with(self, level: float, private: bool) -> "Fit":
+        parts = self._layout, self._result, self._rows, self._settings, self._notes
+        return Fit(*parts, level, *[True] * private)
 
     def transform(self, views: Any = None, covariates: Any = None) -> pd.DataFrame:
         """Scores on the shared components, from any of the views (default: the fitted rows)."""
@@ -63,6 +71,42 @@ class Fit(Tables):
         """The mean log predictive density of the rows, in the data's units."""
         return float(Predictor(self, views, covariates).log_density().mean())
 
+    def associate(
+        self,
+        outcomes: Any,
+        views: Any = None,
+        covariates: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = "auto",
+    ) -> pd.DataFrame:
+        """Each component's partial correlation with each outcome, given the covariates.
+
+        Args:
+            outcomes: A table or column of numbers, booleans and categories, joined by label.
+                With `views` as AnnData or MuData, also a list of columns of `obs`.
+            views: With `covariates`, `groups` and `time` as for `pcca.fit`, the rows to score
+                (default: the fitted ones).
+
+        A category of three or more levels has a row with its test and multiple correlation, and
+        then a row for each level against the rest. `note` says why a row has no test.
+        """
+        from pcca.results.association import Cohort
+
+        cohort = Cohort(self, views, covariates, groups, time)
+        return cohort.associations(cohort.outcomes(outcomes))
+
+    def annotate(self, data: Any, views: Any = None, covariates: Any = None) -> None:
+        """Write into an AnnData or MuData: `obsm["X_pcca"]`, `varm["pcca_loadings"]`,
+        `varm["pcca_q_values"]` and `uns["pcca"]`.
+
+        The scores are those of `transform(views, covariates)`, joined by label. Rows and features
+        that have none get NaN.
+        """
+        from pcca.results.annotation import annotate
+
+        annotate(self, data, self.transform(views, covariates))
+
     def to_arviz(self, groups: Iterable[str] | None = None) -> "xarray.DataTree":
         """The method's own draws for ArviZ. By default, every group that fits in memory."""
         from pcca.results.export import to_datatree
@@ -77,7 +121,8 @@ class Fit(Tables):
 
     @property
     def plot(self) -> "Plots":
-        """Figures: `correlations()`, `variance()`, `loadings()`, `scores()`, `convergence()`."""
+        """Figures: `components()`, `correlations()`, `variance()`, `loadings()`, `scores()` and
+        `convergence()`."""
         from pcca.display.plots import Plots
 
         return Plots(self)

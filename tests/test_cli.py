@@ -156,3 +156,38 @@ def test_compare(capsys, tmp_path):
     table = pd.read_csv(tmp_path / "comparison.csv", index_col=0)
     assert table.mean_error["em"] < 0.01
     assert (tmp_path / "comparison.png").stat().st_size > 10_000
+
+
+def test_outcomes_are_in_no_view(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    views, x = low()
+    given = pd.DataFrame({"risk": views["a"].a0 + np.sin(range(120)), "grade": np.arange(120) % 3})
+    views["a"].to_csv("a.csv"), views["b"].join(given).to_csv("b.csv"), views["b"].to_csv("c.csv")
+    x.to_csv("x.csv"), given[::-1].to_csv("clinic.csv")
+    expected = fit(views, x, model="ppcca").associate(given.astype({"grade": "category"}))
+    common = ["--covariates", "age,dose,size", "--categorical", "grade", "--out", "out", *QUICK]
+    for second, outcomes in [("b.csv", "risk,grade"), ("c.csv", "clinic.csv")]:
+        files = ["a.csv", second, "x.csv", "--overwrite"]
+        status, text, _ = run(capsys, "fit", *files, "--outcomes", outcomes, *common)
+        assert (status, "risk" in text) == (0, True)
+        written = pd.read_csv("out/associations.csv")
+        np.testing.assert_allclose(written.estimate, expected.estimate, atol=1e-6)
+        assert "risk" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    error = run(capsys, "fit", *files, "--outcomes", "age", *common[:2])[2]
+    assert "both a covariate and an outcome" in error
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_annotate_writes_a_copy(capsys, tmp_path):
+    import anndata
+    import mudata
+
+    (views, x), path = low(), tmp_path / "data.h5mu"
+    parts = {name: anndata.AnnData(view, obs=x) for name, view in views.items()}
+    mudata.MuData(parts).write(path)
+    before, options = path.read_bytes(), ["--covariates", "age,dose", "--outcomes", "size", *QUICK]
+    assert "--out DIR" in run(capsys, "fit", path, "--annotate", *options)[2]
+    assert run(capsys, "fit", path, "--annotate", "--out", tmp_path, *options)[0] == 0
+    assert path.read_bytes() == before
+    scores = pd.read_csv(tmp_path / "scores.csv", index_col=0)
+    np.testing.assert_allclose(mudata.read(tmp_path / "data_annotated.h5mu").obsm["X_pcca"], scores)

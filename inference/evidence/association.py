@@ -66,9 +66,3 @@ def associate(
     left = 1 - np.sum((span.T @ own) ** 2) / np.sum(own**2)
     multiple = np.sqrt(max(1 - left * df / max(df - span.shape[1], TINY), 0))
     return Association(tested.p_value(0), float(multiple), each, pair.rows.n_rows)
-
-
-def q_values(p_values: np.ndarray) -> np.ndarray:
-    order = np.argsort(p_values)[::-1]
-    scaled = p_values[order] * len(order) / np.arange(len(order), 0, -1)
-    return np.minimum.accumulate(scaled)[np.argsort(order)]

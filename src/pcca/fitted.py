@@ -39,7 +39,7 @@ class Fit(Tables):
     def with_level(self, level: float) -> "Fit":
         """The same fit with intervals of another level, such as 0.95."""
         check_level(level)
-        return self._with(level, getattr(self, "_private", False))
+        return self._with(level, self._private)
 
     def with_private(self) -> "Fit":
         """The same fit, whose loadings, weights, scores and plots include private components."""
@@ -47,7 +47,7 @@ class Fit(Tables):
 
     def _with(self, level: float, private: bool) -> "Fit":
         parts = self._layout, self._result, self._rows, self._settings, self._notes
-        return Fit(*parts, level, *[True] * private)
+        return Fit(*parts, level, private)
 
     def transform(self, views: Any = None, covariates: Any = None) -> pd.DataFrame:
         """Scores on the shared components, from any of the views (default: the fitted rows)."""
@@ -127,15 +127,23 @@ class Fit(Tables):
 
         return Plots(self)
 
-    def report(self, path: str | PathLike, *, overwrite: bool = False) -> None:
+    def report(
+        self, path: str | PathLike, outcomes: Any = None, *, overwrite: bool = False
+    ) -> None:
         """Write a self-contained web page that opens with the finding.
 
-        `overwrite` replaces an earlier report, and never another kind of file.
+        `outcomes` are as for `associate`. `overwrite` replaces an earlier report, and never
+        another kind of file.
         """
         from pcca.display.report import write_report
+        from pcca.results.association import Cohort
 
         check_kind(path, "report")
-        write_report(self, path, overwrite)
+        found = None
+        if outcomes is not None:
+            outcomes = (cohort := Cohort(self)).outcomes(outcomes)
+            found = cohort.associations(outcomes)
+        write_report(self, path, overwrite, outcomes, found)
 
     def save(self, path: str | PathLike, *, rows: bool = False, overwrite: bool = True) -> None:
         """Write one netCDF file for `pcca.load`. It holds the data's rows only if asked to.

@@ -9,7 +9,7 @@ from pcca.comparison import compare
 
 def run(args: Namespace) -> None:
     check_free(args, ["comparison.csv", "comparison.png"])
-    arguments, notes = fit_arguments(args)
+    arguments, notes, _ = fit_arguments(args)
     result = compare(**arguments, methods=args.methods or None)
     print(result, *result.fits[result.reference].notes, *notes, sep="\n")
     if args.out is not None:

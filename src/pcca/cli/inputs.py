@@ -1,5 +1,6 @@
 """From files and column patterns to the views and covariates that `pcca.fit` takes."""
 
+import os
 import re
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -107,7 +108,10 @@ def _matching(pattern: str, columns: list[Column]) -> list[Column]:
 def file_format(args: Namespace, *text: str | None) -> Format:
     given = vars(args)
     in_formula = re.findall(r"\w+", given.get("formula") or "")
-    named = [pattern.rpartition(":")[2] for pattern in given.get("covariates", [])]
+    named = [
+        pattern.rpartition(":")[2]
+        for pattern in [*given.get("covariates", []), *given.get("outcomes", [])]
+    ]
     used = tuple(filter(None, [*named, *in_formula, given.get("time")]))
     codes = tuple(args.missing_values or ())
     picked = bool(given.get("view") or given.get("group")) or args.command == "predict"
@@ -169,33 +173,39 @@ def account(title: str, rows: int, sheet: Sheet) -> str:
     return note
 
 
-def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str]]:
-    """Keyword arguments for `pcca.fit` or `pcca.compare`, and what was read from the files."""
+def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str], pd.DataFrame | None]:
+    """Keywords for `pcca.fit` or `pcca.compare`, what was read from the files, and any outcomes."""
     if args.example:
         args.files = [examples.PATH]
         args.view = args.view or list(examples.VIEWS.items())
         args.covariates = args.covariates or ([] if args.formula else examples.COVARIATES)
     if not args.files:
         raise InputError("name one or more files, or try --example")
-    marks = _marks(args)
+    marks, asked = _marks(args), getattr(args, "outcomes", [])
+    args.files += [
+        p for p in _paths(asked) if not any(map(p.samefile, filter(Path.exists, args.files)))
+    ]
     keys = ("model", "n_components", "seed", "missing_values")
     shared = {key: getattr(args, key) for key in keys} | {"progress": not args.quiet}
-    can_stream = len(args.files) == 1 and not (args.formula or marks) and args.command == "fit"
+    can_stream = (
+        len(args.files) == 1 and not (args.formula or marks or asked) and args.command == "fit"
+    )
     can_stream &= not args.transposed and args.files[0].suffix.lower() not in ANNOTATED
     if getattr(args, "stream", False) and not can_stream:
         raise InputError(
-            "--stream reads one table, without --formula, --groups, --time, --blocks or "
-            "--transposed"
+            "--stream reads one table, without --formula, --groups, --time, --blocks, "
+            "--outcomes or --transposed"
         )
     if can_stream and (
         args.stream or (args.files[0].is_file() and args.files[0].stat().st_size > _LARGE_FILE)
     ):
         total, read = _streamed(args)
-        return shared | {"views": total, "missing_values": None}, read
+        return shared | {"views": total, "missing_values": None}, read, None
     labels = [name for what, name in marks.items() if what != "time"]
     wanted = [pattern for _, patterns in args.view for pattern in patterns]
     files = read_files(args, file_format(args, *labels, *args.categorical), wanted)
-    views, covariates, notes = assign(files, args)
+    outcomes = _outcomes(files, args)
+    views, covariates, notes = assign(files, args, outcomes)
     frame = files.take(covariates) if covariates else None
     arguments = {
         "views": {name: files.take(columns) for name, columns in views.items()},
@@ -210,7 +220,40 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str]]:
         column = times(column, args.date_format) if what == "time" else column
         # Under the id's name, it would be taken for the row labels alone.
         arguments[what] = column.rename(None) if files.is_id(name) else column
-    return arguments, files.read + notes
+    table = with_categories(files.take(outcomes), files, args.categorical) if outcomes else None
+    return arguments, files.read + notes, table
+
+
+def _paths(names: list[str]) -> list[Path]:
+    return [Path(name) for name in names if os.path.isfile(name)]
+
+
+def _outcomes(files: Files, args: Namespace) -> list[Column]:
+    """The columns that --outcomes names, and those of its files that have no other use."""
+    asked = getattr(args, "outcomes", [])
+    paths = _paths(asked)
+    if annotated := [path.name for path in paths if path.suffix.lower() in ANNOTATED]:
+        raise InputError(f"--outcomes cannot take all of {annotated[0]}; name columns of its obs")
+    named = files.match([name for name in asked if Path(name) not in paths])
+    given = files.match([*args.covariates, *_in_formula(files, args)])
+    if both := [name for file, name in named if (file, name) in given]:
+        raise InputError(f"{listed(both)} is both a covariate and an outcome; choose one")
+    used = {*given, *_marked(files, args), *files.match([p for _, own in args.view for p in own])}
+    for file in map(stem, paths):
+        if not (rest := [c for c in files.columns if c[0] == file and c not in used]):
+            raise InputError(
+                f"every column of {file!r} has another use; name the outcomes' columns"
+            )
+        named += rest
+    return list(dict.fromkeys(named))
+
+
+def _in_formula(files: Files, args: Namespace) -> list[str]:
+    return formulas.variables(args.formula, (c[1] for c in files.columns)) if args.formula else []
+
+
+def _marked(files: Files, args: Namespace) -> list[Column]:
+    return files.match([name for name in _marks(args).values() if not files.is_id(name)])
 
 
 def _marks(args: Namespace) -> dict[str, str]:
@@ -250,18 +293,17 @@ def with_categories(frame: pd.DataFrame, files: Files, patterns: list[str]) -> p
 
 
 def assign(
-    files: Files, args: Namespace
+    files: Files, args: Namespace, outcomes: Sequence[Column] = ()
 ) -> tuple[dict[str, list[Column]], list[Column], list[str]]:
     """Each view's columns, the covariates', and notes."""
-    in_formula = (
-        formulas.variables(args.formula, (c[1] for c in files.columns)) if args.formula else []
-    )
+    in_formula = _in_formula(files, args)
     covariates = files.match([*args.covariates, *in_formula, *args.categorical])
+    covariates = [column for column in covariates if column not in outcomes]
     if args.formula and (unused := [name for _, name in covariates if name not in in_formula]):
         raise InputError(
             f"the formula leaves out the covariates {listed(unused)}; add or drop them"
         )
-    taken = {*covariates, *files.match([n for n in _marks(args).values() if not files.is_id(n)])}
+    taken = {*covariates, *outcomes, *_marked(files, args)}
     views, notes = {}, []
     for name, patterns in args.view:
         if name in views:
@@ -274,7 +316,9 @@ def assign(
                 f"{listed(twice)} is in two views, which would make them agree; narrow --view"
             )
         if not views[name]:
-            raise InputError(f"view {name!r} has no column but covariates; give it its own")
+            raise InputError(
+                f"view {name!r} has no column but covariates or outcomes; give it its own"
+            )
     for file, table in {} if args.view else files.tables.items():
         if file in files.annotations:
             continue

@@ -77,7 +77,9 @@ def _tables(parser: argparse.ArgumentParser, missing: str) -> None:
     _ids(parser, "the ids they share")
     _groups(parser, "--view", "a view's columns, or patterns such as 'gene_*' (default: each file)")
     _list(parser, "--covariates", "columns to account for")
-    _list(parser, "--categorical", "covariates whose values are labels, though they look numeric")
+    _list(
+        parser, "--categorical", "covariates or outcomes that are labels, though they look numeric"
+    )
     add("--formula", help="terms to make of the covariates, such as 'age + C(site)'")
     add("--model", default="auto", help="such as ppcca or bpcca (default: by the data's shape)")
     add("--n-components", type=_number_or_word, metavar="K", help="default: as many as needed")
@@ -101,6 +103,8 @@ def build_parser() -> argparse.ArgumentParser:
     fit = command("fit", "find what the views share")
     _tables(fit, "model")
     add = fit.add_argument
+    _list(fit, "--outcomes", "a file, or columns, to test each component against", "FILE|COL,...")
+    add("--annotate", action="store_true", help="write copies of h5ad and h5mu files, with results")
     add("--method", default="auto", choices=_METHODS)
     add("--test", default="auto", choices=["auto", "wilks", "pillai", "permutation"])
     add("--groups", metavar="COL", help="rows with one label, such as a family's, form one unit")

@@ -8,9 +8,10 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.colors import PowerNorm
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pcca.display import summary
+from pcca.display import content
 from pcca.display.fonts import add_fallbacks
 from pcca.errors import InputError, listed
 from pcca.results.prediction import Predictor
@@ -18,6 +19,7 @@ from pcca.results.tables import Tables
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9822b", "#9aa0a6"
 _MOST_COMPONENTS = 8
+_ACROSS = 4  # panels with names beside them that a page's width holds
 
 
 class Figure(matplotlib.figure.Figure):
@@ -62,15 +64,60 @@ class Plots:
     def __init__(self, fit: Tables) -> None:
         self.fit = fit
 
+    def components(self) -> Figure:
+        """The share of each view's variance that each component explains."""
+        shares = content.heat(self.fit)
+        rows, columns = shares.shape
+        figure, (ax,) = panels(3 + 0.4 * columns, 2 + 0.28 * max(rows, 1))
+        top = shares.max(axis=None) if rows else 1
+        norm = PowerNorm(0.5, 0, top)  # so that a small share still shows
+        cells = ax.pcolormesh(
+            shares if rows else [[np.nan] * columns], cmap="Blues", norm=norm, ec="white"
+        )
+        for (row, column), share in np.ndenumerate(shares):
+            style = {"color": "white" if share > top / 3 else "black", "fontsize": "x-small"}
+            if not np.isnan(share):
+                ax.text(
+                    column + 0.5,
+                    row + 0.5,
+                    content.percent(share),
+                    ha="center",
+                    va="center",
+                    **style,
+                )
+        names = [text(name, 20) for name in shares]
+        ax.set_xticks(
+            np.arange(columns) + 0.5, names, rotation=45, ha="right", rotation_mode="anchor"
+        )
+        ax.set_yticks(np.arange(rows) + 0.5, shares.index)
+        ax.set_ylabel("component" if rows else "no shared component")
+        ax.invert_yaxis()
+        figure.colorbar(cells, format=PercentFormatter(1), label="of the view's variance")
+        return figure
+
     def correlations(self) -> Figure:
-        """Each pair's correlations with their intervals; grey where unsupported."""
-        table = summary.components(self.fit)
-        figure, (ax,) = panels(6.5, 1.2 + 0.28 * len(table))
+        """Estimates, and below each what it reaches on held-out rows; grey where unsupported.
+
+        With many pairs of views, each component's median pair stands for it.
+        """
+        table = content.abridged(content.correlations(self.fit))
+        figure, (ax,) = panels(6.5, 1.5 + 0.36 * len(table))
         labels = [f"{text(r.view_a)} ~ {text(r.view_b)}  {r.component}" for r in table.itertuples()]
-        colours = np.where(table.support == "unsupported", GREY, BLUE).tolist()
-        _intervals(ax, table, labels, colours)
+        _intervals(ax, table, labels, np.where(table.supported, BLUE, GREY).tolist())
+        if table.held_out.notna().any():
+            below, colours = np.arange(len(table)) + 0.3, np.where(table.supported, ORANGE, GREY)
+            ax.hlines(below, table.held_out_lower, table.held_out_upper, colours.tolist(), lw=2)
+            marks = [ax.scatter(table.held_out, below, c=colours.tolist(), marker="D", zorder=3)]
+            names = ["held out: reached on new samples", "estimate: the link itself"]
+            figure.legend(
+                [*marks, ax.collections[1]],
+                names,
+                loc="outside upper center",
+                ncols=2,
+                frameon=False,
+            )
         label = f"partial correlation, with {self.fit.level:.0%} interval (grey: unsupported)"
-        ax.set(xlim=(-0.01, 1), xlabel=label)
+        ax.set(xlim=(min(table.held_out.fillna(0).min(), 0) - 0.02, 1), xlabel=label)
         return figure
 
     def variance(self) -> Figure:
@@ -94,19 +141,22 @@ class Plots:
         return figure
 
     def loadings(self, component: int = 1, top: int = 10) -> Figure:
-        """Each view's largest loadings, in standard deviations left after the covariates."""
-        table = self.fit.loadings
-        self._check(component, table.component.nunique())
-        views, points = self.fit._layout.views, self.fit._result.posterior.point
-        height = 1.3 + 0.28 * min(top, max(len(view.used) for view in views))
-        figure, axes = panels(3.4 * len(views), height, 1, len(views), sharex=True)
-        for ax, view, params in zip(axes, views, points, strict=True):
-            own = table[(table.view == view.name) & (table.component == component)].set_index(
-                "feature"
-            )
-            spread = (view.scale * np.sqrt(params.variance()))[view.order]
-            own = own[["estimate", "lower", "upper"]].div(spread, axis=0)
-            own = own.loc[own.estimate.abs().nlargest(top).index]
+        """The largest loadings in each view that takes part, in standard deviations left after
+        the covariates."""
+        table = content.ranked_loadings(self.fit)
+        self._check(component, sorted(table.component.unique()))
+        table = table[table.component == component]
+        views = [
+            self.fit._layout.views[m] for m in sorted(content.taking_part(self.fit, component))
+        ]
+        height = 0.7 + 0.28 * min(top, max(len(view.used) for view in views))
+        rows, columns = -(-len(views) // _ACROSS), min(len(views), _ACROSS)
+        figure, axes = panels(3.4 * columns, 0.6 + rows * height, rows, columns, sharex=True)
+        for ax in axes[len(views) :]:
+            ax.remove()
+        for ax, view in zip(axes, views, strict=False):
+            own = table[table.view == view.name].head(top).set_index("feature")
+            ax.tick_params(labelbottom=True)
             _intervals(ax, own, [text(name, 24) for name in own.index], BLUE)
             ax.axvline(0, color=GREY, linewidth=0.8)
             ax.set_title(text(view.name))
@@ -116,16 +166,20 @@ class Plots:
     def scores(
         self, colour: Any = None, component: int = 1, views: Any = None, covariates: Any = None
     ) -> Figure:
-        """A component's scores from one view against those from the other, for its strongest pair.
+        """A component's scores from the two views of which it explains most, or a private one's
+        against the rows' order.
 
         `colour` names a covariate (default: the first), or is a column of its own. The rows are
         the fitted ones unless `views` and `covariates` are given.
         """
-        shared = self.fit._result.findings.components.loadings
-        self._check(component, shared[0].shape[1])
+        self._check(component, list(self.fit._numbers))
         rows = Predictor(self.fit, views, covariates)
-        pair = sorted(np.argsort([-np.mean(block[:, component - 1] ** 2) for block in shared])[:2])
-        x, y = (rows.scores(only=m)[component].to_numpy() for m in pair)
+        sides = {
+            f"component {component}, from {text(self.fit.view_names[m])}": rows.scores(m)[component]
+            for m in sorted(content.taking_part(self.fit, component)[:2])
+        }
+        sides = sides if len(sides) == 2 else {"row": np.arange(len(rows.labels)) + 1} | sides
+        (x_label, y_label), (x, y) = sides, map(np.asarray, sides.values())
         values = _colour_values(rows.covariates(), colour)
         figure, (ax,) = panels(6, 4.2)
         step = len(x) // 5000 + 1
@@ -133,19 +187,16 @@ class Plots:
         style = {"s": 16, "alpha": 0.75, "linewidths": 0}
         if values is None:
             ax.scatter(x, y, c=BLUE, **style)
-        elif values.dtype.kind in "fiu" and values.nunique() > 2:
+        elif content.is_continuous(values):
             figure.colorbar(ax.scatter(x, y, c=values, **style), label=text(values.name))
         else:
             groups = list(values.groupby(values, observed=True).indices.items())
             marks = [ax.scatter(x[at], y[at], **style) for _, at in groups]
             names = [text(level) for level, _ in groups]
-            if len(groups) <= 10:
+            if len(groups) <= content.MOST_LEVELS:
                 figure.legend(
                     marks, names, title=text(values.name), loc="outside right", frameon=False
                 )
-        x_label, y_label = (
-            f"component {component}, from {text(self.fit.view_names[m])}" for m in pair
-        )
         ax.set(xlabel=x_label, ylabel=y_label)
         return figure
 
@@ -162,10 +213,13 @@ class Plots:
         ax.ticklabel_format(axis="y", useOffset=False)
         return figure
 
-    @staticmethod
-    def _check(component: int, available: int) -> None:
-        if not 1 <= component <= available:
-            raise InputError(f"there is no component {component} to draw; the fit has {available}")
+    def _check(self, component: int, numbers: list[int]) -> None:
+        if component not in numbers:
+            private = component in self.fit.components.query("kind == 'private'").component.values
+            raise InputError(
+                f"there is no component {component} to draw; the fit has {len(numbers)}"
+                + ", and that one is private, so draw it from fit.with_private()" * private
+            )
 
 
 def _colour_values(covariates: pd.DataFrame, colour: Any) -> pd.Series | None:

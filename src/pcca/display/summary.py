@@ -1,9 +1,12 @@
 """A fit in words."""
 
 import textwrap
+from collections.abc import Iterable
 
 import pandas as pd
 
+from pcca.display import content
+from pcca.display.content import MOST_ROWS
 from pcca.results.tables import Tables
 
 _METHODS = {
@@ -13,7 +16,8 @@ _METHODS = {
     "nuts": "NUTS",
     "gibbs": "Gibbs sampling",
 }
-_LIMITS = {"resampling": "by resampling; a correlation's runs from held-out to in-sample"}
+_LIMITS = {"resampling": "by resampling; the estimate's runs from held-out to in-sample"}
+FDR = 0.1  # the usual rate for a list that is to be followed up
 
 
 class Text(str):
@@ -29,65 +33,136 @@ def _joined(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _p(value: float) -> str:
-    return f"{value:.2g}" if value >= 1e-15 else "<1e-15"
+def p_text(value: float) -> str:
+    return "" if pd.isna(value) else f"{value:.2g}" if value >= 1e-15 else "<1e-15"
 
 
-def finding(fit: Tables) -> str:
-    """The answer in a sentence or two."""
-    views, covariates = _joined(fit.view_names), fit.covariate_names
+def number(value: float, digits: int = 2) -> str:
+    return "" if pd.isna(value) else f"{value:z.{digits}f}"
+
+
+def span(lower: float, upper: float) -> str:
+    return "" if pd.isna(lower + upper) else f"{number(lower)} to {number(upper)}"
+
+
+def _with_limits(fit: Tables, value: float, lower: float, upper: float) -> str:
+    ends = span(lower, upper)
+    return number(value) + f" ({fit.level:.0%} interval {ends})" * bool(ends)
+
+
+def strength(fit: Tables, row: pd.Series, subject: str) -> list[str]:
+    """Of a row of `content.typical`: what it reaches on new samples, and then the estimate."""
+    if len(fit.view_names) > 2:
+        middle = f" (the median of its {row.pairs} pairs)" * int(row.pairs > 2)
+        subject += f", between {row.view_a} and {row.view_b}{middle},"
+    estimate = _with_limits(fit, row.estimate, row.lower, row.upper)
+    if pd.isna(row.held_out):
+        return [f"{subject} has an estimated correlation of {estimate}."]
+    reach = _with_limits(fit, row.held_out, row.held_out_lower, row.held_out_upper)
+    source = (
+        "is estimated at" if fit.interval_method == "resampling" else "has a posterior median of"
+    )
+    return [
+        f"{subject} reaches a correlation of {reach} on held-out samples.",
+        f"The link itself {source} {estimate}.",
+    ]
+
+
+def finding(fit: Tables, table: pd.DataFrame) -> list[str]:
+    """The answer, a sentence at a time. `table` is `content.correlations`."""
+    views, covariates, count = _joined(fit.view_names), fit.covariate_names, fit.n_shared
     given = f"Given {_joined(covariates)}, " if covariates else "With no covariates, "
-    if fit.n_shared == 0:
-        return (
-            f"{given}there is no evidence that {views} share anything. "
-            "A weak link could still be there; the intervals show how strong it might be."
+    if not count:
+        return [
+            f"{given}there is no evidence that {views} share anything.",
+            "A weak link could still be there; the intervals show how strong it might be.",
+        ]
+    out = [f"{given}{views} share {count} dimension{'s' * (count > 1)}."]
+    for _, first in content.typical(table).head(1).iterrows():
+        subject = "It" if count == 1 else "The first"
+        out += strength(
+            fit, first, "Its component" if count == 1 < len(fit.view_names) - 1 else subject
         )
-    supported = components(fit).query("support != 'unsupported'")
-    top = supported.loc[supported["estimate"].fillna(0).idxmax()]
-    pair = f", between {top.view_a} and {top.view_b}," if len(fit.view_names) > 2 else ""
-    one = fit.n_shared == 1
+    return out
+
+
+def legend(fit: Tables, table: pd.DataFrame) -> list[str]:
+    """What the columns of `formatted` mean."""
+    whose = "thought to be" if fit.interval_method == "resampling" else "under the posterior"
+    meanings = {
+        "held_out": "Held out: what these components reach on samples they were not fitted to.",
+        "estimate": f"Estimate: how strong the link itself is {whose}.",
+        "stability": "Stability: how well a second study of this size would repeat the loadings, "
+        "in the weaker view (1 is exactly).",
+    }
+    out = [text for column, text in meanings.items() if table[column].notna().any()]
+    if table.held_out.isna().all() and fit._settings["model"] == "custom":
+        out.append("Nothing is held out, since a model of your own is not refitted.")
+    if len(content.abridged(table)) < len(table):
+        which = "each component's median pair" if table.supported.any() else "the closest pairs"
+        out.append(f"Shown: {which}; `correlations` has all {len(table):,} rows.")
+    return out
+
+
+def formatted(fit: Tables, table: pd.DataFrame) -> pd.DataFrame:
+    """Marked correlations as text, without the columns that are empty."""
+    interval = f"{fit.level:.0%} interval"
+    columns = [
+        ("views", table.view_a + " ~ " + table.view_b),
+        ("component", table.component.astype(str)),
+        ("held out", [number(value, 3) for value in table.held_out]),
+        (interval, map(span, table.held_out_lower, table.held_out_upper)),
+        ("estimate", [number(value, 3) for value in table.estimate]),
+        (interval, map(span, table.lower, table.upper)),
+        ("stability", map(number, table.stability)),
+        ("p", map(p_text, table.p_value)),
+        ("support", table.supported.map({True: "supported", False: "unsupported"})),
+    ]
+    return _filled(columns)
+
+
+def _filled(columns: list[tuple[str, Iterable[str]]]) -> pd.DataFrame:
+    table = pd.concat(
+        [pd.Series(list(cells), name=n, dtype=object) for n, cells in columns], axis=1
+    )
+    return table.loc[:, (table != "").any().to_numpy() | table.empty]
+
+
+def clearest(table: pd.DataFrame) -> pd.DataFrame:
+    """The associations that count as found, the surest first."""
+    return table[table.q_value <= FDR].sort_values("p_value", kind="stable")
+
+
+def discoveries(table: pd.DataFrame) -> str:
+    """A table of associations in a sentence."""
+    tests, found = table.p_value.count(), len(clearest(table))
+    untested = table[table.note != ""].drop_duplicates("outcome")
+    reasons = [
+        f"{row.outcome} ({row.note.removeprefix('not tested: ')})" for row in untested.itertuples()
+    ]
     return (
-        f"{given}{views} share {fit.n_shared} dimension{'' if one else 's'}. "
-        f"The {'' if one and not pair else 'strongest '}correlation{pair} is {top.estimate:.2f} "
-        f"({fit.level:.0%} interval {top.lower:.2f} to {top.upper:.2f})"
-        + (
-            f", and it reaches {top.held_out:.2f} on held-out rows."
-            if pd.notna(top.held_out)
-            else "."
-        )
+        f"Outcomes, given the covariates: {found:,} of {tests:,} tests of a component against an "
+        f"outcome have q <= {FDR}." + (f" Not tested: {_joined(reasons)}." if reasons else "")
     )
 
 
-def components(fit: Tables) -> pd.DataFrame:
-    """The correlations, each marked as supported or not."""
-    table, counts = fit.correlations, fit.n_shared_by_pair
-    rows = zip(table.view_a, table.view_b, table.component, strict=True)
-    table["support"] = ["unsupported" if k > counts[a, b] else "supported" for a, b, k in rows]
-    return table
-
-
-def formatted(fit: Tables) -> pd.DataFrame:
-    """The marked correlations as text."""
-    table = components(fit)
-    ends = zip(table.lower, table.upper, strict=True)
-    return pd.DataFrame(
-        {
-            "views": table.view_a + " ~ " + table.view_b,
-            "component": table.component,
-            "correlation": table.estimate.map("{:.3f}".format),
-            f"{fit.level:.0%} interval": [f"{lower:.3f} to {upper:.3f}" for lower, upper in ends],
-            "held out": table.held_out.map("{:.3f}".format).replace("nan", ""),
-            "p": table.p_value.map(_p),
-            "support": table.support,
-        }
+def associations(fit: Tables, table: pd.DataFrame) -> pd.DataFrame:
+    """Associations as text."""
+    levels = table.level.map(lambda level: f" = {level}" * bool(level))
+    return _filled(
+        [
+            ("component", table.component.astype(str)),
+            (
+                "outcome",
+                [f"{name}{level}" for name, level in zip(table.outcome, levels, strict=True)],
+            ),
+            ("correlation", map(number, table.estimate)),
+            (f"{fit.level:.0%} interval", map(span, table.lower, table.upper)),
+            ("p", map(p_text, table.p_value)),
+            ("q", map(p_text, table.q_value)),
+            ("rows", table.n_rows.map("{:,}".format)),
+        ]
     )
-
-
-def shares(fit: Tables) -> pd.DataFrame:
-    """Variance explained as text, with the shared components added up."""
-    table = fit.variance_explained
-    shared = table.iloc[:, 1:-2].sum(axis=1).rename("shared")
-    return pd.concat([table.iloc[:, 0], shared, table.iloc[:, -2:]], axis=1).map("{:.0%}".format)
 
 
 def read(fit: Tables) -> list[str]:
@@ -98,8 +173,9 @@ def read(fit: Tables) -> list[str]:
 def details(fit: Tables) -> list[str]:
     """What was fitted, how, and anything that was left out or went wrong."""
     settings, cells = fit._settings, fit._settings["missing_cells"]
-    widths = ", ".join(f"{name} {len(columns):,}" for name, columns in fit.features.items())
-    tests = "; ".join(dict.fromkeys(test.name for test in fit._result.tests))
+    widths = _joined([f"{view.name} {len(view.used):,}" for view in fit._layout.views])
+    tests = "; ".join(list(dict.fromkeys(test.name for test in fit._result.tests))[:3])
+    tests += "; and others" * (len({test.name for test in fit._result.tests}) > 3)
     method = _METHODS.get(settings["method"], "coordinate ascent")
     penalty, limits = fit._result.findings.components.penalty, fit.interval_method
     directions = (
@@ -115,14 +191,29 @@ def details(fit: Tables) -> list[str]:
     ]
 
 
-def summary(fit: Tables) -> Text:
+def _head(table: pd.DataFrame, index: bool = False) -> str:
+    shown = table if len(table) <= MOST_ROWS + 1 else table.head(MOST_ROWS)
+    return shown.to_string(index=index) + f"\n... and {len(table) - len(shown):,} more" * (
+        shown is not table
+    )
+
+
+def summary(fit: Tables, outcomes: pd.DataFrame | None = None) -> Text:
+    """`outcomes` is a table of associations."""
+    table = content.correlations(fit)
     sections = [
-        textwrap.fill(finding(fit), 96),
-        formatted(fit).to_string(index=False),
+        textwrap.fill(" ".join(finding(fit, table)), 96),
+        _head(formatted(fit, content.abridged(table))),
+        textwrap.fill(" ".join(legend(fit, table)), 96),
+    ]
+    if outcomes is not None and len(outcomes):
+        found = clearest(outcomes)
+        sections.append(textwrap.fill(discoveries(outcomes), 96))
+        sections += [_head(associations(fit, found))] if len(found) else []
+    lines = [*read(fit), *details(fit)]
+    sections += [
         "Share of variance, averaged over each view's columns:\n"
-        + shares(fit).rename_axis(None).to_string(),
-        "\n".join(
-            textwrap.fill(line, 96, subsequent_indent="  ") for line in [*read(fit), *details(fit)]
-        ),
+        + _head(content.shares(fit).map("{:.0%}".format).rename_axis(None), index=True),
+        "\n".join(textwrap.fill(line, 96, subsequent_indent="  ") for line in lines),
     ]
     return Text("\n\n".join(sections))

@@ -11,6 +11,7 @@ from pcca.errors import InputError
 from pcca.inference.arrays import threads_for
 from pcca.inference.data.digest import Digest
 from pcca.inference.evidence import association, confounding
+from pcca.inference.evidence.members import false_discovery_rates
 from pcca.inference.evidence.study import Design
 from pcca.inference.evidence.tests import LEAST_DF
 from pcca.inference.linalg import basis
@@ -74,7 +75,8 @@ class Cohort:
 
     def associations(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Of the table that `outcomes` made."""
-        scores = self.rows.scores()
+        unsupported = self.fit._shared_numbers[self.fit.n_shared :]  # PPCCA scores these too
+        scores = self.rows.scores().drop(columns=unsupported)
         scores[np.isnan(np.hstack(self.rows.ys)).all(axis=1)] = np.nan
         scores, frame = scores.iloc[self.order], frame.iloc[self.order]
         with threads_for(scores.size):
@@ -82,7 +84,7 @@ class Cohort:
         table = pd.DataFrame(found, columns=COLUMNS).fillna({"level": "", "note": ""})
         table = table.astype(dict.fromkeys(_NUMBERS, float) | {"component": int, "n_rows": int})
         tested = table.p_value.notna()
-        table.loc[tested, "q_value"] = association.q_values(table.p_value[tested].to_numpy())
+        table.loc[tested, "q_value"] = false_discovery_rates(table.p_value[tested].to_numpy())
         return table.sort_values("component", kind="stable", ignore_index=True)
 
     def _against(self, scores: pd.DataFrame, column: pd.Series) -> Iterator[dict[str, Any]]:

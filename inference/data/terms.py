@@ -1,12 +1,13 @@
-"""Curved and interaction terms of the covariates, made the same way for new rows."""
+"""Curves, steps and interactions of the covariates, made the same way for new rows."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 # A factor is a covariate's position and a knot: the covariate itself if the knot is None, and
-# otherwise the cube of its excess over the knot. A term is a product of factors.
-Term = tuple[tuple[int, float | None], ...]
+# otherwise the cube of its excess over the knot. With a third entry, it is a step up at the knot.
+# A term is a product of factors.
+Term = tuple[tuple[int, float | None] | tuple[int, float, str], ...]
 CURVES = 6
 
 
@@ -17,11 +18,18 @@ def curve(column: int, values: np.ndarray, level: int) -> list[Term]:
     return powers + [((column, float(knot)),) for knot in np.unique(knots)]
 
 
+def step(column: int, knot: float) -> Term:
+    return ((column, knot, "step"),)
+
+
 def evaluate(terms: list[Term], x: np.ndarray) -> np.ndarray:
     out = np.ones((len(x), len(terms)), order="F")
     for column, term in zip(out.T, terms, strict=True):
-        for j, knot in term:
-            column *= x[:, j] if knot is None else np.maximum(x[:, j] - knot, 0) ** 3
+        for j, knot, *is_step in term:
+            if knot is None:
+                column *= x[:, j]
+            else:
+                column *= x[:, j] > knot if is_step else np.maximum(x[:, j] - knot, 0) ** 3
     return out
 
 

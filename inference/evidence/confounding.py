@@ -1,10 +1,11 @@
-"""Finding curved and interaction effects of the covariates that would pass for a link.
+"""Finding curves, steps and interactions of the covariates that would pass for a link.
 
 A term confounds only if two views show it. Adding one needlessly costs a degree of freedom.
 """
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betainc
@@ -13,9 +14,11 @@ from pcca.inference.data.compressed import regress
 from pcca.inference.data.terms import CURVES, Added, Term, curve, evaluate
 from pcca.inference.evidence.adjusted import FEW, Adjusted, Rows
 from pcca.inference.evidence.groups import between_and_within
-from pcca.inference.evidence.serial import lag_one
+from pcca.inference.evidence.serial import changes, lag_one
+from pcca.inference.evidence.trends import likeliest_steps
 from pcca.inference.linalg import (
     RANK_TOLERANCE,
+    TINY,
     basis,
     independent_columns,
     principal,
@@ -26,7 +29,18 @@ from pcca.inference.linalg import (
 
 _CLEAR = 0.05  # for the view that shows a term best, shared among all the candidates
 _FAINT = 0.1  # for a second view; what shows less than this is the size of chance
+_AXES = 20  # of a view, to place a step by: one large enough to confound is among its leading ones
 _MOST_CROSSED = 20  # covariates whose pairs are tried: the 190 pairs cost about one refit
+
+
+class _Candidate(NamedTuple):
+    """An interaction; or `of` a covariate, a curve of some `level` or the best of `tried` steps."""
+
+    label: str
+    terms: list[Term]
+    of: str = ""
+    level: int = 0
+    tried: int = 1
 
 
 def some_rows(n_rows: int) -> np.ndarray:
@@ -60,6 +74,7 @@ def choose(
         for name, columns in sorted(covariates.items())
         if len(columns) == 1 and len(np.unique(own[:, columns[0]])) > 2
     }
+    column = {name: covariates[name][0] for name in levels}
     known = basis(np.hstack([ones, own]))
     room, crossed = (len(some) - known.shape[1]) // 3, _most_relevant(blocks, own, ys)
     crossings = {
@@ -68,38 +83,43 @@ def choose(
     numbers = np.arange(len(some)) if unit is None else np.unique(unit, return_inverse=True)[1]
 
     while len(added.terms) < room and (levels or crossings):
-        candidates = [(label, None, terms) for label, terms in crossings.items()] + [
-            (name, level, curve(covariates[name][0], own[:, covariates[name][0]], level))
+        rows = Rows(known, numbers, ones[:, 0])
+        residuals = _residuals(rows, ys)
+        wander = order if order is not None and _wander(residuals, order) else None
+        searched = {name: column[name] for name in levels if name in crossed or levels[name]}
+        candidates = [_Candidate(label, terms) for label, terms in crossings.items()] + [
+            _Candidate(f"curved {name}", curve(column[name], own[:, column[name]], at), name, at)
             for name, reached in levels.items()
-            for level in range(reached + 1, min(reached + 4, CURVES))
+            for at in range(reached + 1, min(reached + 4, CURVES))
         ]
-        fresh = [_fresh(known, evaluate(terms, own)) for *_, terms in candidates]
+        candidates += _steps(searched, own, known, residuals, wander)
+        fresh = [_fresh(known, evaluate(one.terms, own)) for one in candidates]
         usable = [at for at, t in enumerate(fresh) if 0 < t.shape[1] <= room - len(added.terms)]
         if not usable:
             break
-        rows = Rows(known, numbers, ones[:, 0])
-        shown = np.sort(_shown(rows, order, ys, [fresh[at] for at in usable]), axis=0)
+        candidates, fresh = ([every[at] for at in usable] for every in (candidates, fresh))
+        shown = np.sort(_shown(rows, wander, residuals, fresh), axis=0)
+        shown[0] *= [one.tried for one in candidates]
         # Once a covariate is known to be curved, asking how curved is no search.
-        refines = np.array([bool(levels.get(candidates[at][0])) for at in usable])
+        refines = [bool(one.level and levels[one.of]) for one in candidates]
         passes = np.where(
             refines, shown[1] < 2 * _FAINT, (shown[0] < _CLEAR / len(usable)) & (shown[1] < _FAINT)
         )
         if not passes.any():
             break
-        best = usable[int(np.argmin(np.where(passes, np.log(shown[:2] + 1e-300).sum(0), np.inf)))]
-        name, level, terms = candidates[best]
+        best = int(np.argmin(np.where(passes, np.log(shown[:2] + TINY).sum(0), np.inf)))
+        label, terms, of, level, _ = candidates[best]
         new = independent_columns(np.hstack([known, evaluate(terms, own)]))[known.shape[1] :]
         added.terms.extend(term for term, is_new in zip(terms, new, strict=True) if is_new)
-        known, label = np.hstack([known, fresh[best]]), name if level is None else f"curved {name}"
-        if level is None:
-            del crossings[name]
-        else:
-            levels[name] = level
+        known = np.hstack([known, fresh[best]])
+        crossings.pop(label, None)
+        if level:
+            levels[of] = level
         if label not in added.labels:
             added.labels.append(label)
         # What has been found may itself depend on another covariate.
-        for other in crossed if level is None or level < 3 else []:
-            if level is None or other != name:
+        for other in crossed if level < 3 else []:
+            if other != of:
                 crossings[f"{label} x {other}"] = _times(terms, blocks[other], room)
     if not added.terms:
         return None
@@ -111,7 +131,7 @@ def confounds(rows: Rows, ys: Sequence[np.ndarray], terms: np.ndarray) -> bool:
     """Whether two of the views show these columns."""
     if not (fresh := _fresh(rows.known, terms)).size:
         return False
-    shown = np.sort(_shown(rows, None, ys, [fresh])[:, 0])
+    shown = np.sort(_shown(rows, None, _residuals(rows, ys), [fresh])[:, 0])
     return bool(shown[0] < _CLEAR and shown[1] < _FAINT)
 
 
@@ -142,13 +162,28 @@ def _fresh(known: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return basis(without(known, basis(remainder(known, columns))))
 
 
-def _shown(
-    rows: Rows, order: np.ndarray | None, ys: Sequence[np.ndarray], candidates: list[np.ndarray]
-) -> np.ndarray:
-    """A p-value for each view and candidate.
+def _steps(
+    columns: Mapping[str, int],
+    x: np.ndarray,
+    known: np.ndarray,
+    ys: list[np.ndarray],
+    order: np.ndarray | None,
+) -> list[_Candidate]:
+    """The likeliest in each of these covariates, by the changes if the rows wander in `order`."""
+    if not columns:
+        return []
+    if order is not None:
+        x, known, ys = x[order], known[order], [changes(y[order], 1.0) for y in ys]
+    y = np.hstack([principal(unit_columns(y), min(_AXES, len(x) // 3))[0] for y in ys])
+    y, phi = (y, 0.0) if order is None else (y.cumsum(axis=0), 1.0)
+    found = likeliest_steps(x, list(columns.values()), known, y, phi)
+    return [
+        _Candidate(f"a step in {name}", terms, name, tried=len(np.unique(x[:, j])))
+        for (name, j), terms in zip(columns.items(), found, strict=True)
+    ]
 
-    Groups show a term between them or within them, and wandering series in their changes.
-    """
+
+def _residuals(rows: Rows, ys: Sequence[np.ndarray]) -> list[np.ndarray]:
     residuals = []
     for y in (y - _means(y) for y in ys):
         if (gaps := np.isnan(y)).any():
@@ -157,15 +192,27 @@ def _shown(
             left = without(rows.known, y)
         real = np.linalg.norm(left, axis=0) > RANK_TOLERANCE * np.sqrt(np.nansum(y**2, axis=0))
         residuals.append(left * real)
-    whole = Adjusted.of(rows, [*residuals, *candidates])
+    return residuals
+
+
+def _wander(residuals: list[np.ndarray], order: np.ndarray) -> bool:
+    return bool(np.mean([lag_one(y[order]) for y in residuals]) > 3 / len(order) ** 0.5)
+
+
+def _shown(
+    rows: Rows, order: np.ndarray | None, ys: list[np.ndarray], candidates: list[np.ndarray]
+) -> np.ndarray:
+    """A p-value for each view's residuals and each candidate.
+
+    Groups show a term between them or within them, and series that wander in an `order` show it
+    in their changes.
+    """
+    whole = Adjusted.of(rows, [*ys, *candidates])
     parts, p_values = (
         [whole] if rows.are_units else list(between_and_within(whole, len(ys)).values()),
         [],
     )
-    if (
-        order is not None
-        and np.mean([lag_one(y[order]) for y in residuals]) > 3 / len(order) ** 0.5
-    ):
+    if order is not None:
         known = principal(np.diff(rows.known[order], axis=0))[0]
         steps = [without(known, np.diff(view[order], axis=0)) for view in whole.views]
         parts.append(Adjusted.of(Rows(known, np.arange(len(known)), rows.weight[1:]), steps))

@@ -6,15 +6,15 @@ import numpy as np
 from scipy.fft import next_fast_len, rfft
 from scipy.special import chdtrc, ndtr
 
-from pcca.inference.data.terms import CURVES, curve, evaluate
 from pcca.inference.evidence import cycles
 from pcca.inference.evidence.adjusted import Adjusted, Space
-from pcca.inference.linalg import TINY, basis, principal, unit_columns, without
+from pcca.inference.linalg import RANK_TOLERANCE, TINY, basis, principal, unit_columns, without
 
-_LEADING = 10  # components of a view that are watched; slow ones gather variance, so they lead
-_WALK = 5  # a term fitted to a random walk gains about 3.5 in deviance, which must not pay
+LEADING = 10  # components of a view that are watched; slow ones gather variance, so they lead
 _UNIT_ROOT = 14  # Dickey and Fuller's 5% point of n (1 - phi)
 _SPARSEST = 20  # steps for each date, past which `cycles` would not search
+_STRETCHES = 8  # a series that grows 250-fold then only doubles within one
+_FEWEST_SQUARES = 20  # they give a scale to within a sixth, even from one column
 _MOST_LAGS = 24  # a day of hours, or two years of months
 
 
@@ -39,10 +39,10 @@ def watched(view: np.ndarray) -> np.ndarray:
     along the other half's axes.
     """
     view = unit_columns(view)
-    if view.shape[1] <= _LEADING:
+    if view.shape[1] <= LEADING:
         return principal(view)[0]
     halves = np.array_split(view, 2)
-    axes = [principal(half.T, _LEADING)[0] for half in halves]
+    axes = [principal(half.T, LEADING)[0] for half in halves]
     left, _, right = np.linalg.svd(axes[0].T @ axes[1], full_matrices=False)
     return np.vstack([halves[0] @ axes[1] @ right.T, halves[1] @ axes[0] @ left])
 
@@ -56,7 +56,7 @@ def dependence(adjusted: Adjusted, clock: "Clock") -> np.ndarray:
     order, steps = clock.order, np.rint(clock.steps()).astype(int)
     known, lags, out = adjusted.rows.known[order], _lags(len(order)), []
     for m, (view, df) in enumerate(zip(adjusted.views, adjusted.dfs, strict=True)):
-        series, there = adjusted.space(m).vectors[order, :_LEADING], adjusted.present[m][order]
+        series, there = adjusted.space(m).vectors[order, :LEADING], adjusted.present[m][order]
         series, own = series[there], known if there.all() else basis(known[there])
         # Taking out covariates that run in blocks makes neighbours differ, even independent ones.
         usual = np.array([-_autocorrelation(own, lag).sum() / df for lag in lags])
@@ -100,29 +100,6 @@ def sorted_by(x: np.ndarray, ys: list[np.ndarray]) -> np.ndarray:
 
 def _is_monotone(steps: np.ndarray) -> np.ndarray:
     return np.any(steps > 0, axis=0) != np.any(steps < 0, axis=0)
-
-
-def trend(views: list[np.ndarray], known: np.ndarray, time: np.ndarray) -> np.ndarray:
-    """The curve of time that BIC prefers under AR(1) errors.
-
-    A random walk looks like a curve only to a criterion that takes rows as independent.
-    """
-    time = ((time - time.min()) / max(np.ptp(time), TINY))[:, None]
-    curves = [evaluate(curve(0, time[:, 0], level), time) for level in range(CURVES)]
-    curves = [own for own in curves if 5 * own.shape[1] <= len(time) - known.shape[1]] or curves[:1]
-    rng = np.random.default_rng(0)
-    # Random mixtures stand for a wide view; its own components are picked for being smooth.
-    views = [unit_columns(view) @ rng.standard_normal((view.shape[1], _LEADING)) for view in views]
-
-    def cost(columns: np.ndarray) -> np.ndarray:
-        errors = []
-        for phi in (0.0, 0.5, 0.8, 1.0):  # each within 5% of the innovations' variance between
-            x, y = (changes(np.hstack(own), phi)[1:] for own in ([known, columns], views))
-            errors.append(np.sum(without(basis(x), y) ** 2, axis=0))
-        misfit = np.log(np.min(errors, axis=0) + TINY).reshape(len(views), -1).mean(axis=1)
-        return len(time) * misfit + max(np.log(len(time)), _WALK) * columns.shape[1]
-
-    return curves[np.argmin(list(map(cost, curves)), axis=0).max()]
 
 
 def rhythm(series: np.ndarray, steps: np.ndarray, df: int) -> tuple[tuple[float, ...], np.ndarray]:
@@ -169,16 +146,31 @@ def changes(series: np.ndarray, phi: np.ndarray | float) -> np.ndarray:
     return np.vstack([series[:1] * np.sqrt(1 - phi**2), series[1:] - phi * series[:-1]])
 
 
-def whitened(series: np.ndarray, known: np.ndarray) -> np.ndarray:
+def _loudness(series: np.ndarray, start: int) -> np.ndarray:
+    """(n, 1): how large the changes from `start` on are near each row, whatever smooth misfit."""
+    n, sizes = len(series), np.sum(unit_columns(np.diff(series[start:], axis=0)) ** 2, axis=1)
+    reach = max(n // _STRETCHES, _FEWEST_SQUARES) // 2
+    low, high = (np.clip(np.arange(n) - start + side, 0, len(sizes)) for side in (-reach, reach))
+    sums = np.append(0, np.cumsum(sizes))
+    local = (sums[high] - sums[low]) / np.maximum(high - low, 1)
+    return np.sqrt(np.maximum(local / (local.max() + TINY), RANK_TOLERANCE))[:, None]
+
+
+def whitened(series: np.ndarray, known: np.ndarray, passes: int = 1) -> np.ndarray:
     """What a view's own past does not predict.
 
-    Columns are filtered first, since wide random walks have smooth principal components however
-    those are filtered afterwards. A slow factor under fast noise survives that, so the leading
-    components' pasts are then regressed out, as far back as Akaike's criterion says.
+    Columns are filtered first, in some `passes`, since wide random walks have smooth principal
+    components however those are filtered afterwards. A slow factor under fast noise survives that,
+    so the leading components' pasts are then regressed out, as far back as Akaike's criterion says.
     """
-    left = without(known, changes(series, persistence(series, known)))
+    for done in range(passes):
+        series = changes(series, persistence(series[done:], known[done:]))
+    left = without(known, series)
+    # Least squares would spread a loud stretch over a quiet one, alike in every view.
+    scale = _loudness(left, passes)
+    left = without(known := basis(known / scale), left / scale)
     df, pasts = len(left) - known.shape[1], [known]
-    components = Space.of(left, df).vectors[:, :_LEADING]
+    components = Space.of(left, df).vectors[:, :LEADING]
     most = min(len(_lags(len(left))), df // (4 * max(components.shape[1], 1)))
     for one in components.T if most else []:
         past = np.column_stack([np.pad(one[:-lag], (lag, 0)) for lag in range(1, most + 1)])

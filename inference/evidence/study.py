@@ -7,7 +7,7 @@ import numpy as np
 
 from pcca.inference.arrays import threads_for
 from pcca.inference.data.sample import Sample
-from pcca.inference.evidence import confounding, count, serial, taming
+from pcca.inference.evidence import confounding, count, serial, taming, trends
 from pcca.inference.evidence.adjusted import Adjusted, Rows, adjust
 from pcca.inference.evidence.count import Count
 from pcca.inference.evidence.serial import Clock
@@ -158,7 +158,7 @@ def _panel(adjusted: Adjusted, clock: Clock) -> tuple[Adjusted, Timing]:
     )
     adjusted, order = adjusted.given(waves[back]), np.lexsort((time, adjusted.rows.unit))
     series = [view[order] for view in adjusted.views]
-    terms = serial.trend(series, adjusted.rows.known[order], time[order])[np.argsort(order)]
+    terms = trends.trend(series, adjusted.rows.known[order], time[order])[np.argsort(order)]
     return adjusted.given(terms), Timing(trend=terms.shape[1], periods=periods)
 
 
@@ -183,21 +183,24 @@ def _series(
     breaks = np.flatnonzero(np.diff(steps) > steps[-1] / _FEWEST_RUNS)
     adjusted = adjusted.given(back[:, None] > breaks) if len(breaks) and n >= _SHORT else adjusted
     known = adjusted.rows.known[order]
-    # A filter mixes each row's covariates with those of the row before.
-    lagged = np.vstack([known[:1], known[:-1]])[back, : adjusted.rows.df // 2]
+
+    def lagged(passes: int) -> np.ndarray:
+        """Each pass of a filter mixes a row's covariates with those of the row before."""
+        before = [known[np.maximum(back - lag - 1, 0)] for lag in range(passes)]
+        return np.hstack(before)[:, : adjusted.rows.df // 2]
 
     def runs(views: Adjusted) -> tuple[float, float]:
         """A length for them, and a filter's phi if without one they would be too few."""
         series = np.hstack([serial.watched(views.views[m][order]) for m in dependent])
         phi, most = 0.0, max(n / _FEWEST_RUNS, 1)
         if _MEMORIES_A_RUN * serial.memory(series) > most:
-            span = basis(np.hstack([views.rows.known, lagged]))[order]
+            span = basis(np.hstack([views.rows.known, lagged(1)]))[order]
             phi = float(serial.persistence(series, span).max())
         return min(_MEMORIES_A_RUN * serial.memory(serial.changes(series, phi)), most), phi
 
     series = [adjusted.views[m][order] for m in dependent]
     periods, waves = serial.rhythm(np.hstack(series), steps, adjusted.rows.df)
-    trend = serial.trend(series, np.hstack([known, waves]), steps.astype(float))
+    trend = trends.trend(series, np.hstack([known, waves]), steps.astype(float))
     levels = adjusted.given(np.hstack([trend, waves])[back])
     # Coefficients are not adjusted for time, so their limits must bear a trend as well.
     length, phi = runs(adjusted)
@@ -205,12 +208,18 @@ def _series(
     if len(dependent) < 2:  # then the products of two views' rows are independent
         return levels, levels, unit, timing
 
-    def whitened(m: int, view: np.ndarray, known: np.ndarray) -> np.ndarray:
-        return serial.whitened(view, known) if m in dependent else view
+    length, phi = runs(levels)
+    passes = 1 + (phi == 1 and n >= _SHORT)  # the changes of a walk may wander in turn
+    # A view's first rows have no past to be filtered by, and their misfit would spread to the rest.
+    first = np.concatenate([np.flatnonzero(adjusted.present[m][order])[:passes] for m in dependent])
+    filterable = levels.given(np.hstack([lagged(passes), back[:, None] == np.unique(first)]))
 
-    wider, (length, phi) = levels.given(lagged), runs(levels)
-    tested = wider.mapped(adjusted, whitened, order)
+    def whitened(m: int, view: np.ndarray, known: np.ndarray) -> np.ndarray:
+        return serial.whitened(view, known, passes) if m in dependent else view
+
+    tested = filterable.mapped(adjusted, whitened, order)
     tested = tested.in_units(clock.runs(max(min(length, n / _FLIPPED_RUNS), 1)))
     if phi:
+        wider = levels.given(lagged(1))
         levels = wider.mapped(adjusted, lambda m, view, _: serial.changes(view, phi), order)
     return levels.in_units(clock.runs(length)), tested, unit, timing._replace(of_changes=bool(phi))

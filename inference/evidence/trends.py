@@ -1,0 +1,88 @@
+"""The shapes that an effect of time, or of a covariate, may take: curves and sudden steps."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pcca.inference.data.terms import CURVES, Term, curve, evaluate, step
+from pcca.inference.evidence.serial import LEADING, changes
+from pcca.inference.linalg import RANK_TOLERANCE, TINY, basis, unit_columns, without
+
+_WALK = 5  # a term fitted to a random walk gains about 3.5 in deviance, which must not pay
+_PHIS = (0.0, 0.5, 0.8, 1.0)  # each within 5% of the innovations' variance between
+_MOST_STEPS = 10  # jumps that come oftener are the noise of a walk, which its changes remove
+_FEWEST_BEYOND = 5  # signs of fewer rows cannot reach 5%, and their mean would all but show them
+
+
+def likeliest_steps(
+    x: np.ndarray, columns: list[int], known: np.ndarray, y: np.ndarray, phi: float = 0.0
+) -> Iterator[list[Term]]:
+    """In each of these columns, any step that best fits `y`, given `known` and AR(1) errors.
+
+    A step's product with a column is a running sum, so trying all costs no more than sorting.
+    """
+    span = basis(changes(known, phi))
+    filtered = np.hstack([span, unit_columns(without(span, changes(y, phi)))])
+    # By the filter's transpose, so that the steps themselves need no filtering.
+    back = np.vstack([filtered[:1] * np.sqrt(1 - phi**2), filtered[1:]])
+    back[:-1] -= phi * filtered[1:]
+    for j, values in zip(columns, x.T[columns], strict=True):
+        order = np.argsort(values, kind="stable")
+        below = np.flatnonzero(np.diff(values[order])) + 1
+        if not len(below := below[np.minimum(below, len(x) - below) >= _FEWEST_BEYOND]):
+            yield []
+            continue
+        cuts = (values[order[below - 1]] + values[order[below]]) / 2
+        spent, fitted = np.hsplit(back[order].cumsum(axis=0)[below - 1] ** 2, [span.shape[1]])
+        inner = np.searchsorted(np.sort(values[1:-1]), cuts)
+        both = np.searchsorted(np.sort(np.maximum(values[1:], values[:-1])), cuts)
+        # A filtered step's squared length, outside the span.
+        sizes = below + phi**2 * inner - 2 * phi * both - spent.sum(axis=1)
+        left = 1 - fitted / np.where(sizes > RANK_TOLERANCE, sizes, np.inf)[:, None]
+        yield [step(j, float(cuts[np.log(np.maximum(left, RANK_TOLERANCE)).sum(axis=1).argmin()]))]
+
+
+def trend(views: list[np.ndarray], known: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """The curve of time, with any steps, that BIC prefers under AR(1) errors.
+
+    A random walk looks like a curve only to a criterion that takes rows as independent.
+    """
+    n, time = len(time), ((time - time.min()) / max(np.ptp(time), TINY))[:, None]
+    room, price = (n - known.shape[1]) // 5, max(np.log(n), _WALK)
+    curves = [evaluate(curve(0, time[:, 0], level), time) for level in range(CURVES)]
+    curves = [own for own in curves if own.shape[1] <= room] or curves[:1]
+    rng = np.random.default_rng(0)
+    # Random mixtures stand for a wide view; its own components are picked for being smooth.
+    y = np.hstack([unit_columns(v) @ rng.standard_normal((v.shape[1], LEADING)) for v in views])
+
+    ys = _filtered(y)
+
+    def cost(columns: np.ndarray) -> tuple[np.ndarray, float]:
+        """For each view; and the phi that suits most."""
+        x = np.hstack([known, columns])
+        pairs = zip(_filtered(x), ys, strict=True)
+        left = (without(basis(terms), own) for terms, own in pairs)
+        misfit = np.log([np.sum(own**2, axis=0) + TINY for own in left])
+        mean = misfit.min(axis=0).reshape(len(views), -1).mean(axis=1)
+        return n * mean + price * columns.shape[1], (*_PHIS, 1.0)[misfit.sum(axis=1).argmin()]
+
+    def best(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """Each view's least cost, and the richest curve that any wants, with its phi."""
+        costs, phis = zip(*(cost(np.hstack([own, steps])) for own in curves), strict=True)
+        level = np.argmin(costs, axis=0).max()
+        return np.min(costs, axis=0), np.hstack([curves[level], steps]), phis[level]
+
+    least, columns, phi = best(steps := time[:, :0])
+    for _ in range(min(room - columns.shape[1], _MOST_STEPS)):
+        (new,) = likeliest_steps(time, [0], np.hstack([known, columns]), y, phi)
+        tried = best(steps := np.hstack([steps, evaluate(new, time)]))
+        # A step's date is a parameter too.
+        if np.all(tried[0] + price > least):
+            break
+        least, columns, phi = tried
+    return columns
+
+
+def _filtered(rows: np.ndarray) -> list[np.ndarray]:
+    """By each phi; and differenced twice, for a series whose slope wanders."""
+    return [*(changes(rows, phi)[2:] for phi in _PHIS), np.diff(rows, 2, axis=0)]

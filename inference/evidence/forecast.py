@@ -115,10 +115,11 @@ class _Lesson:
     def __init__(self, blocks: Blocks, model: Params, fold: np.ndarray) -> None:
         self.blocks, self.model, self.fold, x = blocks, model, fold, blocks[0]
         self.has = [np.ones(len(x), bool), *(~np.isnan(y).all(axis=1) for y in blocks[1:])]
-        self.filled = [x] + [
-            conditioned((view,), x, [y])[0][0] * has[:, None] if np.isnan(y).any() else y
-            for view, y, has in zip(model, blocks[1:], self.has[1:], strict=True)
-        ]
+        self.filled, self.doubts = list(blocks), {}
+        for m, (view, y) in enumerate(zip(model, blocks[1:], strict=True), 1):
+            if np.isnan(y).any():
+                (mean,), (variance,) = conditioned((view,), x, [y])
+                self.filled[m], self.doubts[m] = mean * self.has[m][:, None], variance
         self.kernels = np.stack([block @ block.T for block in self.filled])
         self.views, self.edges = range(1, len(blocks)), np.cumsum([b.shape[1] for b in blocks])
         self.ridges = {(m, k): self._tuned(m, k) for m in self.views for k in (ALONE, ACROSS)}
@@ -141,10 +142,13 @@ class _Lesson:
         return ridge._replace(weights=ridge.weights * n_rows)
 
     def _whole(self, rows: np.ndarray) -> Centred:
-        """An absent view is filled with its ridge predictions, which leaves that ridge as it is."""
+        """Gaps are filled anew from these rows, since the first fill has seen the held-out ones.
+        An absent view gets its ridge predictions, which leaves that ridge as it is."""
         blocks = [block[rows] for block in self.filled]
-        for m in self.views:
-            if not (has := self.has[m][rows]).all():
+        for m, doubt in self.doubts.items():
+            if (own := doubt[rows[has := self.has[m][rows]]]).any():
+                blocks[m][has] = kernels.refilled(blocks[m][has], own)
+            if not has.all():
                 signal = kernels.signal(self.kernels, self.ridges[m, ACROSS].weights)
                 blocks[m][~has] = kernels.smoother(signal, rows[has], rows[~has]) @ blocks[m][has]
         return Centred(blocks)

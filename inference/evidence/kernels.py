@@ -8,6 +8,7 @@ import numpy as np
 from pcca.inference.linalg import RANK_TOLERANCE, TINY
 
 _STEPS = 12  # enough to move a weight a hundredfold, and then settle it to a few percent
+_FILLING_STEPS = 3  # from a fair start, more change the fill by far less than its error
 _FREE = 1e4  # a prior variance so far above the noise's that the mean is not shrunk
 
 
@@ -70,3 +71,25 @@ def slopes(signal: np.ndarray, target: np.ndarray, fold: np.ndarray) -> np.ndarr
         sums[:, :rank] += np.sum(predicted * [actual, predicted], axis=1)
     products, squares = (np.bincount(octave, own) for own in sums)
     return np.clip(products / (squares + TINY), 0, 1)[octave]
+
+
+def refilled(filled: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+    """A view's gaps, where `doubt` gives a first fill's variance, predicted anew from the same
+    column in other rows. The rows' covariance is their expected kernel, as in EM."""
+    gaps = doubt > 0
+    rest = np.diag(doubt.sum(axis=1) + doubt[gaps].mean()) + _FREE
+    for _ in range(_FILLING_STEPS):
+        filled = _likelier(filled, gaps, np.linalg.inv(filled @ filled.T + rest))
+    return filled
+
+
+def _likelier(filled: np.ndarray, gaps: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """Conjugate gradients on y' P y over the gaps, for all columns y at once."""
+    left, direction, last = gaps * -(precision @ filled), 0.0, 1.0
+    for _ in range(_FILLING_STEPS):
+        size = np.sum(left**2, axis=0) + TINY
+        direction, last = left + size / last * direction, size
+        change = gaps * (precision @ direction)
+        step = size / (np.sum(direction * change, axis=0) + TINY)
+        filled, left = filled + step * direction, left - step * change
+    return filled

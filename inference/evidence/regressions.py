@@ -65,12 +65,12 @@ class Centred:
         self.df = len(self.span) - 1 - self.span.shape[1]
 
     def axes(self) -> Axes:
-        """The covariates' and the leading principal axes, with each view counted equally.
-
-        Half of the residuals' dimensions are left out, so that no row lies in the span of W.
-        """
-        joined = np.hstack([y / np.sqrt(y.shape[1]) for y in self.residuals])
-        kept = np.hstack([self.span, principal(joined, min(self.df // 2, _MOST_AXES))[0]])
+        """The covariates' axes, and at most half as many principal ones as there are rows. A third
+        of the residuals' dimensions is always left out, so that no row lies in the span of W."""
+        count = min(len(self.span) // 2, 2 * self.df // 3, _MOST_AXES)
+        # A view counts as the root of its width, so neither a wide nor a narrow one takes them all.
+        joined = np.hstack([y / y.shape[1] ** 0.25 for y in self.residuals])
+        kept = np.hstack([self.span, principal(joined, count)[0]])
         kept /= np.sqrt(len(kept))
         return Axes(self.means, [(block.T @ kept).astype(np.float32) for block in self.blocks])
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pcca.display import summary
+from pcca.errors import InputError
 from pcca.options import check_level
 from pcca.results.prediction import Predictor
 from pcca.results.tables import Tables
@@ -140,6 +141,11 @@ class Fit(Tables):
 
         check_kind(path, "report")
         found = None
+        if outcomes is not None and not self._rows:
+            raise InputError(
+                "a report shows outcomes only if the fit holds its rows; save it with rows=True, "
+                "or use associate(outcomes, views, covariates)"
+            )
         if outcomes is not None:
             outcomes = (cohort := Cohort(self)).outcomes(outcomes)
             found = cohort.associations(outcomes)

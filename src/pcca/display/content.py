@@ -10,12 +10,14 @@ MOST_LEVELS = 10  # more colours cannot be told apart
 
 
 def correlations(fit: Tables) -> pd.DataFrame:
-    """Each marked as `supported` or not, with the lower `stability` of its two views."""
+    """With whether the pair's tests have `supported` each, whether it is `counted` among the
+    shared ones, and the lower `stability` of its two views."""
     table, counts = fit.correlations, fit.n_shared_by_pair
     place = table.groupby(["view_a", "view_b"], sort=False).cumcount()
     table["supported"] = place < [
         counts[pair] for pair in zip(table.view_a, table.view_b, strict=True)
     ]
+    table["counted"] = table.component <= fit.n_shared if is_joint(fit) else table.supported
     known = fit.components.query("kind == 'shared'").set_index(["component", "view"]).stability
     sides = (pd.MultiIndex.from_frame(table[["component", side]]) for side in ("view_a", "view_b"))
     table["stability"] = np.minimum(*(known.reindex(side).to_numpy(float) for side in sides))
@@ -23,8 +25,9 @@ def correlations(fit: Tables) -> pd.DataFrame:
 
 
 def typical(table: pd.DataFrame) -> pd.DataFrame:
-    """Each supported component's median pair, since the best of many pairs is flattered."""
-    table = table[table.supported]
+    """Each counted component's median pair, since the best of many pairs is flattered."""
+    table = table[table.counted]
+    table = table[table.supported | ~table.groupby("component").supported.transform("any")]
     table = table.iloc[np.argsort(table.held_out.fillna(table.estimate).to_numpy(), kind="stable")]
     by_number = table.groupby("component")
     table = table.assign(pairs=by_number.component.transform("size"))
@@ -35,7 +38,7 @@ def abridged(table: pd.DataFrame) -> pd.DataFrame:
     """If it is long: the typical pairs, and the unsupported row that came closest."""
     if len(table) <= MOST_ROWS or len(table[["view_a", "view_b"]].drop_duplicates()) == 1:
         return table
-    rest = table[~table.supported].nsmallest(1 if table.supported.any() else MOST_ROWS, "p_value")
+    rest = table[~table.counted].nsmallest(1 if table.counted.any() else MOST_ROWS, "p_value")
     return table.loc[[*typical(table).index, *rest.index]]
 
 
@@ -45,13 +48,8 @@ def is_joint(fit: Tables) -> bool:
 
 
 def parts(fit: Tables) -> pd.DataFrame:
-    """The rows of `components` whose view takes part, those that explain most first.
-
-    Where no view is known to take part, all may.
-    """
-    table = fit.components
-    known = table.groupby("component").takes_part.transform("any") & is_joint(fit)
-    table = table[table.takes_part | ~known]
+    """The rows of `components` whose view takes part, those that explain most first."""
+    table = fit.components.query("takes_part")
     return table.sort_values("variance_explained", ascending=False, kind="stable")
 
 

@@ -117,7 +117,8 @@ class Plots:
                 frameon=False,
             )
         label = f"partial correlation, with {self.fit.level:.0%} interval (grey: unsupported)"
-        ax.set(xlim=(min(table.held_out.fillna(0).min(), 0) - 0.02, 1), xlabel=label)
+        ax.set(xlim=(min(table.held_out.fillna(0).min(), 0) - 0.02, 1))
+        figure.supxlabel(label, fontsize="medium")
         return figure
 
     def variance(self) -> Figure:

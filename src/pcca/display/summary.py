@@ -64,13 +64,16 @@ def strength(fit: Tables, row: pd.Series, subject: str) -> list[str]:
     )
     return [
         f"{subject} reaches a correlation of {reach} on held-out samples.",
-        f"The link itself {source} {estimate}.",
+        f"The link itself {source} {estimate}."
+        + " That pair's own tests do not support it." * (not row.supported),
     ]
 
 
 def finding(fit: Tables, table: pd.DataFrame) -> list[str]:
     """The answer, a sentence at a time. `table` is `content.correlations`."""
     views, covariates, count = _joined(fit.view_names), fit.covariate_names, fit.n_shared
+    if (many := len(fit.view_names)) > 2:  # lest the views' names run on from the covariates'
+        views = f"the {many} views" if many > 6 else f"the views {views}"
     given = f"Given {_joined(covariates)}, " if covariates else "With no covariates, "
     if not count:
         return [
@@ -96,11 +99,14 @@ def legend(fit: Tables, table: pd.DataFrame) -> list[str]:
         "in the weaker view (1 is exactly).",
     }
     out = [text for column, text in meanings.items() if table[column].notna().any()]
-    if table.held_out.isna().all() and fit._settings["model"] == "custom":
-        out.append("Nothing is held out, since a model of your own is not refitted.")
+    if table.held_out.isna().all():
+        why = "too few independent units have both views"
+        why = "an older release made this fit" if fit._result.findings.numbers is None else why
+        why = "a model of your own is not refitted" if fit._settings["model"] == "custom" else why
+        out.append(f"Nothing is held out, since {why}.")
     if len(content.abridged(table)) < len(table):
         which = "each component's median pair" if table.supported.any() else "the closest pairs"
-        out.append(f"Shown: {which}; `correlations` has all {len(table):,} rows.")
+        out.append(f"Shown: {which}; the table of correlations has all {len(table):,} rows.")
     return out
 
 
@@ -173,7 +179,7 @@ def read(fit: Tables) -> list[str]:
 def details(fit: Tables) -> list[str]:
     """What was fitted, how, and anything that was left out or went wrong."""
     settings, cells = fit._settings, fit._settings["missing_cells"]
-    widths = _joined([f"{view.name} {len(view.used):,}" for view in fit._layout.views])
+    widths = _joined([f"{len(view.used):,} in {view.name}" for view in fit._layout.views])
     tests = "; ".join(list(dict.fromkeys(test.name for test in fit._result.tests))[:3])
     tests += "; and others" * (len({test.name for test in fit._result.tests}) > 3)
     method = _METHODS.get(settings["method"], "coordinate ascent")
@@ -191,6 +197,10 @@ def details(fit: Tables) -> list[str]:
     ]
 
 
+def _wrapped(text: str, indent: str = "") -> str:
+    return textwrap.fill(text, 96, subsequent_indent=indent, break_on_hyphens=False)
+
+
 def _head(table: pd.DataFrame, index: bool = False) -> str:
     shown = table if len(table) <= MOST_ROWS + 1 else table.head(MOST_ROWS)
     return shown.to_string(index=index) + f"\n... and {len(table) - len(shown):,} more" * (
@@ -202,18 +212,18 @@ def summary(fit: Tables, outcomes: pd.DataFrame | None = None) -> Text:
     """`outcomes` is a table of associations."""
     table = content.correlations(fit)
     sections = [
-        textwrap.fill(" ".join(finding(fit, table)), 96),
+        _wrapped(" ".join(finding(fit, table))),
         _head(formatted(fit, content.abridged(table))),
-        textwrap.fill(" ".join(legend(fit, table)), 96),
+        _wrapped(" ".join(legend(fit, table))),
     ]
     if outcomes is not None and len(outcomes):
         found = clearest(outcomes)
-        sections.append(textwrap.fill(discoveries(outcomes), 96))
+        sections.append(_wrapped(discoveries(outcomes)))
         sections += [_head(associations(fit, found))] if len(found) else []
     lines = [*read(fit), *details(fit)]
     sections += [
         "Share of variance, averaged over each view's columns:\n"
         + _head(content.shares(fit).map("{:.0%}".format).rename_axis(None), index=True),
-        "\n".join(textwrap.fill(line, 96, subsequent_indent="  ") for line in lines),
+        "\n".join(_wrapped(line, "  ") for line in lines),
     ]
     return Text("\n\n".join(sections))

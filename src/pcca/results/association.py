@@ -106,12 +106,14 @@ class Cohort:
                 np.hstack([x, self._terms(own, y)]), own, y, self.design, self.fit._settings["seed"]
             )
             row = about | {"component": k, "n_rows": found.n_rows}
-            whole = {"estimate": found.multiple, "p_value": found.p_value}
+            whole: dict[str, Any] = {"estimate": found.multiple, "p_value": found.p_value}
             if inside:
                 whole = {"note": f"not tested: a column of view {inside[0]!r}"}
             elif np.isnan(found.p_value):
-                whole = {"note": _TOO_FEW}
-            each = [
+                whole = {
+                    "note": "nothing is left of it once the rows' order or groups are allowed for"
+                }
+            each: list[dict[str, Any]] = [
                 {"level": level} | dict(zip(_NUMBERS, values, strict=False))
                 for level, values in zip(levels, found.correlations(self.fit.level), strict=True)
             ]

@@ -87,6 +87,15 @@ def alike(masks: np.ndarray) -> list[np.ndarray]:
     return [np.array(group) for group in groups.values()]
 
 
+def matching(likeness: np.ndarray) -> np.ndarray:
+    """The permutation matrix that pairs rows with columns, the most alike first."""
+    left, out = likeness.copy(), np.zeros(likeness.shape)
+    for _ in range(min(left.shape)):
+        row, column = np.unravel_index(np.argmax(left), left.shape)
+        out[row, column], left[row], left[:, column] = 1, -np.inf, -np.inf
+    return out
+
+
 def count_spikes(
     values: np.ndarray, shape: tuple[int, int], total: float | None = None, margin: float = 1.1
 ) -> int:

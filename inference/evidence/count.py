@@ -54,6 +54,21 @@ def _joint_rank(found: list[Found], views: Sequence[np.ndarray]) -> int:
     return int(np.sum(np.linalg.eigvalsh(joint) > weakest / 2))
 
 
+def listed(strengths: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:
+    """For each pair, its `size` strongest joint components, given their (pairs, k) strengths.
+
+    One that no pair then lists follows them, in the pair where it is strongest.
+    """
+    if len(sizes) == 1:
+        return [np.arange(strengths.shape[1])]
+    order = np.argsort(-strengths, axis=1, kind="stable")
+    out = [own[:size] for own, size in zip(order, sizes, strict=True)]
+    for one in np.setdiff1d(np.arange(strengths.shape[1]), np.concatenate(out)):
+        pair = strengths[:, one].argmax()
+        out[pair] = np.append(out[pair], one)
+    return out
+
+
 def by_ard(relevance: np.ndarray, widths: tuple[int, ...]) -> Count:
     """The paper's rule on <alpha>, held to the most that a pair's cross-covariance can have."""
     on = relevance < PAPER_THRESHOLD

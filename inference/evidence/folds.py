@@ -1,6 +1,7 @@
 """Leaving out a fold of units at a time. Each refit learns the covariates' effects anew."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from pcca.inference.linalg import RANK_TOLERANCE, shortened
 FOLDS = 10  # a refit then sees 90% of the rows, and reaches nearly what the whole fit does
 
 
-def deal(rows: Rows, seed: int) -> list[np.ndarray]:
+def deal(rows: Rows, seed: int = 0) -> list[np.ndarray]:
     """The rows of each fold. Dealing the units in order of size keeps the folds alike."""
     shuffled = np.random.default_rng(seed).permutation(len(rows.sizes))
     order = shuffled[np.argsort(-np.round(rows.sizes[shuffled]), kind="stable")]
@@ -27,36 +28,62 @@ class Training(NamedTuple):
 
 
 class Folds:
-    """Of `views`: the adjusted ones, or any linear maps of their columns."""
+    """Of `views`: the adjusted ones, or any linear maps of their columns.
+
+    Fits are numbered from 0, which has all rows; fit 1 leaves out the first of the `held` folds.
+    """
 
     def __init__(self, adjusted: Adjusted, views: Sequence[np.ndarray], held: list[np.ndarray]):
-        self.adjusted, self.views, self.held, known = adjusted, views, held, adjusted.rows.known
-        # Where a view is absent from some rows, its covariates are those of the others.
-        masks = {present.tobytes(): present for present in adjusted.present}
-        self.which = [list(masks).index(present.tobytes()) for present in adjusted.present]
-        blocks = [*(known * mask[:, None] for mask in masks.values()), *views]
-        self.edges = np.cumsum([block.shape[1] for block in blocks[:-1]])
-        self.parts = [shortened(np.hstack([block[rows] for block in blocks])) for rows in held]
+        self.adjusted, self.views, self.held = adjusted, views, held
         self.effects: dict[int | None, list[np.ndarray]] = {}
+
+    def kept(self, fit: int) -> np.ndarray:
+        """A column of ones, with zeros in the rows that a fit leaves out."""
+        out = np.ones((len(self.views[0]), 1))
+        out[self.held[fit - 1] if fit else []] = 0
+        return out
+
+    @cached_property
+    def dfs(self) -> np.ndarray:
+        """Each fit's degrees of freedom in each view."""
+        weights = self.adjusted.rows.weight[:, None] * np.transpose(self.adjusted.present)
+        lost = np.array([0 * weights[0], *(weights[rows].sum(axis=0) for rows in self.held)])
+        return np.maximum(self.adjusted.dfs - lost, 1.0)
+
+    @cached_property
+    def _parts(self) -> tuple[list[np.ndarray], np.ndarray, list[int]]:
+        """Each fold's covariates and views side by side, their edges, and each view's covariates.
+
+        Where a view is absent from some rows, its covariates are those of the others.
+        """
+        masks = {present.tobytes(): present for present in self.adjusted.present}
+        which = [list(masks).index(present.tobytes()) for present in self.adjusted.present]
+        known = self.adjusted.rows.known
+        blocks = [*(known * mask[:, None] for mask in masks.values()), *self.views]
+        parts = [shortened(np.hstack([block[rows] for block in blocks])) for rows in self.held]
+        return parts, np.cumsum([block.shape[1] for block in blocks[:-1]]), which
 
     def training(self, left_out: int | None) -> Training:
         """Without one fold, or with all. It keeps the covariates' `effects` for `scores`."""
-        rows = np.concatenate([part for at, part in enumerate(self.parts) if at != left_out])
-        blocks = np.split(shortened(rows), self.edges, axis=1)
+        parts, edges, which = self._parts
+        rows = np.concatenate([part for at, part in enumerate(parts) if at != left_out])
+        blocks = np.split(shortened(rows), edges, axis=1)
         inverses = [np.linalg.pinv(x, rtol=RANK_TOLERANCE) for x in blocks[: -len(self.views)]]
-        pairs = list(zip(self.which, blocks[-len(self.views) :], strict=True))
+        pairs = list(zip(which, blocks[-len(self.views) :], strict=True))
         self.effects[left_out] = effects = [inverses[at] @ y for at, y in pairs]
-        held = np.zeros(0, int) if left_out is None else self.held[left_out]
-        lost = [self.adjusted.rows.weight[held] @ own[held] for own in self.adjusted.present]
         return Training(
             [y - blocks[at] @ b for (at, y), b in zip(pairs, effects, strict=True)],
-            [max(df - own, 1.0) for df, own in zip(self.adjusted.dfs, lost, strict=True)],
+            self.dfs[0 if left_out is None else left_out + 1].tolist(),
         )
 
+    def trainings(self) -> Iterator[Training]:
+        """Each fit's."""
+        return map(self.training, [None, *range(len(self.held))])
+
     def scores(self, m: int, weights: np.ndarray) -> np.ndarray:
-        """Each row's scores from view `m`, by the `weights` (fold, ..., d, k) that left it out."""
-        out = np.empty((*weights.shape[1:-2], len(self.views[m]), weights.shape[-1]))
+        """Each row's scores from view `m`, by the `weights` (fold, d, k) that left it out."""
+        out = np.empty((len(self.views[m]), weights.shape[-1]))
         for fold, (rows, w) in enumerate(zip(self.held, weights, strict=True)):
             fitted = self.adjusted.rows.known[rows] @ (self.effects[fold][m] @ w)
-            out[..., rows, :] = self.views[m][rows] @ w - fitted
-        return out
+            out[rows] = self.views[m][rows] @ w - fitted
+        return out * self.adjusted.present[m][:, None]

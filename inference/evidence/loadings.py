@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from pcca.inference.evidence.reach import Judge, Measured
+from pcca.inference.evidence.adjusted import Adjusted
+from pcca.inference.evidence.folds import Folds
+from pcca.inference.evidence.refits import Candidate
 from pcca.inference.linalg import TINY, unit_columns
-from pcca.inference.summaries.canonical import membership
+from pcca.inference.summaries.canonical import membership, pairs
 from pcca.inference.summaries.components import Components
 
 
@@ -16,41 +18,51 @@ def strengths(correlations: np.ndarray) -> np.ndarray:
     return np.sqrt(np.clip(shares * values[:, -1] * membership(shares), 0, 1))
 
 
-def components(judge: Judge, measured: Measured, k: int) -> Components:
+def of_variates(adjusted: Adjusted, m: int, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights for variates of variance 1 in complete rows, and the columns' covariances."""
+    rows, doubt = adjusted.views[m], adjusted.doubts[m]
+    covariance = (rows.T @ (rows @ w) + (doubt.times(w) if doubt else 0)) / adjusted.dfs[m]
+    scale = np.sqrt(np.maximum(np.sum(w * covariance, axis=0), TINY))
+    return w / scale, covariance / scale
+
+
+def components(adjusted: Adjusted, own: Candidate, correlations: list[np.ndarray]) -> Components:
     """A loading is a column's covariance with its view's variate, times that one's strength."""
-    adjusted, candidate = judge.adjusted, measured.candidate
-    matrix = np.zeros((k, len(adjusted.views), len(adjusted.views)))
-    for (a, b), bracket in zip(judge.supported, judge.brackets(measured), strict=True):
-        matrix[:, a, b] = matrix[:, b, a] = np.nan_to_num(bracket.value[:k])
-    found = Components([], [], candidate.penalty, strong := strengths(matrix))
-    for m, (rows, doubt) in enumerate(zip(adjusted.views, adjusted.doubts, strict=True)):
-        w = candidate.weights[m][0, :, :k]
-        covariance = (rows.T @ (rows @ w) + (doubt.times(w) if doubt else 0)) / adjusted.dfs[m]
-        scale = np.sqrt(np.maximum(np.sum(w * covariance, axis=0), TINY))
-        found.weights.append(w / scale)
-        found.loadings.append(covariance / scale * strong[m])
+    matrix = np.zeros((len(correlations[0]), len(adjusted.views), len(adjusted.views)))
+    for (a, b), values in zip(pairs(len(adjusted.views)), correlations, strict=True):
+        matrix[:, a, b] = matrix[:, b, a] = np.nan_to_num(values)
+    found = Components([], [], own.penalty, strong := strengths(matrix))
+    for m, w in enumerate(own.weights):
+        weights, covariance = of_variates(adjusted, m, w[0])
+        found.weights.append(weights)
+        found.loadings.append(covariance * strong[m])
     return found
 
 
-def errors(judge: Judge, measured: Measured, k: int) -> list[np.ndarray]:
-    """The jackknife's standard errors, with each refit's signs turned to the whole fit's."""
-    adjusted, refitted = judge.adjusted, []
-    signs = np.where(np.sum(measured.agreement, axis=0)[:, :k] < 0, -1, 1)
-    for fold, held in enumerate(judge.folds):
-        kept = np.ones((len(adjusted.rows.unit), 1))
-        kept[held] = 0
-        views = list(zip(adjusted.views, measured.candidate.weights, strict=True))
-        scores = np.stack([unit_columns(kept * (y @ w[fold + 1, :, :k])) for y, w in views])
-        scale = signs[fold] * strengths(scores.T.mT @ scores.T)
-        # The refit's share of each view's degrees of freedom.
-        dfs = [
-            df * (1 - adjusted.rows.weight[held] @ own[held] / (adjusted.rows.weight @ own))
-            for df, own in zip(adjusted.dfs, adjusted.present, strict=True)
-        ]
-        parts = zip(adjusted.views, scores, scale, dfs, strict=True)
-        refitted.append([y.T @ s * r / np.sqrt(max(df, 1)) for y, s, r, df in parts])
+def refitted_strengths(folds: Folds, own: Candidate) -> np.ndarray:
+    """(fold, views, k), each on the refit's own rows."""
+    out = []
+    for fit in range(1, len(folds.held) + 1):
+        views = zip(folds.views, own.weights, strict=True)
+        scores = np.stack([unit_columns(folds.kept(fit) * (y @ w[fit])) for y, w in views])
+        out.append(strengths(scores.T.mT @ scores.T))
+    return np.array(out)
+
+
+def jackknife(
+    folds: Folds, m: int, weights: np.ndarray, scales: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A view's loadings' standard errors, from the refits' `weights` and strengths; and each
+    component's stability, which is the cosine expected between two studies' loadings."""
+    y, adjusted, refitted = folds.views[m], folds.adjusted, []
+    rows = adjusted.rows.weight * adjusted.present[m]
+    for fit, (w, scale) in enumerate(zip(weights, scales, strict=True), 1):
+        kept = folds.kept(fit)
+        df = adjusted.dfs[m] * (rows @ kept[:, 0]) / rows.sum()
+        refitted.append(y.T @ unit_columns(kept * (y @ w)) * scale / np.sqrt(max(df, 1)))
+    variance, wobble = (
+        (len(weights) - 1) * np.var(own, axis=0)
+        for own in (refitted, unit_columns(np.array(refitted)))
+    )
     # A filled cell does not vary as the real one would have.
-    return [
-        np.sqrt((len(judge.folds) - 1) * np.var(own, axis=0)) / share[:, None]
-        for own, share in zip(zip(*refitted, strict=True), adjusted.shares, strict=True)
-    ]
+    return np.sqrt(variance) / adjusted.shares[m][:, None], 1 / (1 + wobble.sum(axis=0))

@@ -1,4 +1,4 @@
-"""One set of leave-a-fold-out refits for each kind of direction: the model's, and ridge's."""
+"""One set of leave-a-fold-out refits for each kind of direction."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,31 +8,42 @@ import numpy as np
 
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.evidence import ridge, sparse
-from pcca.inference.evidence.adjusted import Adjusted
 from pcca.inference.evidence.folds import Folds, Training
-from pcca.inference.linalg import principal, unit_columns
+from pcca.inference.linalg import TINY, principal, unit_columns
 from pcca.inference.methods import cavi
 from pcca.inference.posterior import Params, Posterior, stack
 from pcca.inference.spec import SETTLED, Climbing, Spec, silently
 from pcca.inference.summaries import canonical
 
 # With under three rows a column, any useful penalty all but removes the later components.
-_MOST_AXES = 300
+MOST_AXES = 300
 _REFIT = Climbing(starts=1, tolerance=SETTLED)
 _BREAKDOWNS = (FloatingPointError, np.linalg.LinAlgError)
 
 
 class Candidate(NamedTuple):
     """Directions for some views. Each view's `weights` are (fit, d, k): those from all rows, then
-    each refit's. `held_out` are each row's scores under the refit that left it out.
+    each refit's. They are scaled by the view's part in each component, and `grams` are the
+    (fit, views, k, k) cross-products of those parts. `held_out` are each row's scores under the
+    refit that left it out.
 
     `penalty` is None for the model's. A view that has `axes` has its weights on those.
     """
 
     weights: list[np.ndarray]
+    grams: np.ndarray
     held_out: list[np.ndarray]
     penalty: float | None
     axes: dict[int, np.ndarray]
+
+    @classmethod
+    def of(
+        cls, folds: Folds, views: Sequence[int], fits: Sequence[tuple], penalty: float | None
+    ) -> "Candidate":
+        """From each fit's weights and Grams."""
+        weights = list(map(np.stack, zip(*(fit[0] for fit in fits), strict=True)))
+        scores = [folds.scores(m, w[1:]) for m, w in zip(views, weights, strict=True)]
+        return cls(weights, np.stack([fit[1] for fit in fits]), scores, penalty, {})
 
     def in_columns(self, views: Sequence[int]) -> "Candidate":
         own = zip(views, self.weights, strict=True)
@@ -40,21 +51,26 @@ class Candidate(NamedTuple):
         return self._replace(weights=weights, axes={})
 
 
+def _only(fit: tuple[list[np.ndarray], np.ndarray], at: int = 0) -> tuple:
+    """One penalty's weights and Grams."""
+    return [w[at] for w in fit[0]], fit[1][at]
+
+
 class Ridge:
     """Penalties do not care how a view's columns are turned, so a wide view is replaced by its
     principal components, which takes no information from another view."""
 
-    def __init__(self, adjusted: Adjusted, folds: list[np.ndarray]) -> None:
+    def __init__(self, folds: Folds) -> None:
+        adjusted = folds.adjusted
         total, views = sum(view.shape[1] for view in adjusted.views), list(adjusted.views)
         self.axes: dict[int, np.ndarray] = {}
         for m, (view, df) in enumerate(zip(adjusted.views, adjusted.dfs, strict=True)):
-            if view.shape[1] > min(df, _MOST_AXES) and df < 3 * total:
-                vectors, values = principal(view, _MOST_AXES)
+            if view.shape[1] > min(df, MOST_AXES) and df < 3 * total:
+                vectors, values = principal(view, MOST_AXES)
                 views[m], self.axes[m] = vectors * values, view.T @ (vectors / values)
-        self.folds = Folds(adjusted, views, folds)
+        self.folds = Folds(adjusted, views, folds.held) if self.axes else folds
         self.trainings = [
-            list(map(ridge.Whitened.of, *self.folds.training(left_out)))
-            for left_out in (None, *range(len(folds)))
+            list(map(ridge.Whitened.of, *training)) for training in self.folds.trainings()
         ]
 
     def penalties(self, views: Sequence[int]) -> list[float]:
@@ -69,32 +85,44 @@ class Ridge:
         return grid[allowed].tolist() or [grid[-1]]
 
     def candidates(
-        self, views: Sequence[int], penalties: Sequence[float], k: int, supported: int
+        self, views: Sequence[int], penalties: Sequence[float], k: int
     ) -> list[Candidate]:
-        fits = [
-            ridge.weights([own[m] for m in views], np.array(penalties), k, supported)
-            for own in self.trainings
-        ]
-        weights = list(map(np.stack, zip(*fits, strict=True)))
-        weights = _in_order(self.folds, views, weights)
-        scores = [self.folds.scores(m, w[1:]) for m, w in zip(views, weights, strict=True)]
+        grid = np.array(penalties)
+        fits = [ridge.weights([own[m] for m in views], grid, k) for own in self.trainings]
         return [
-            Candidate([w[:, at] for w in weights], [own[at] for own in scores], penalty, self.axes)
+            Candidate.of(self.folds, views, [_only(fit, at) for fit in fits], penalty)._replace(
+                axes=self.axes
+            )
             for at, penalty in enumerate(penalties)
         ]
+
+
+def reweighted(folds: Folds, earlier: Candidate, penalty: float) -> Candidate:
+    """Ridge's directions for all views, with each column's prior variance in proportion to what
+    it has in common with the other views' `earlier` variates. It is one step of ARD."""
+    views, fits = range(len(folds.views)), []
+    earlier = earlier.in_columns(views)
+    for fit, (ys, dfs) in enumerate(folds.trainings()):
+        own = [unit_columns(y @ w[fit]) for y, w in zip(ys, earlier.weights, strict=True)]
+        total, scales = np.sum(own, axis=0), []
+        for y, variates in zip(ys, own, strict=True):
+            scale = np.linalg.norm(y.T @ unit_columns(total - variates), axis=1)
+            scales.append(scale / (scale.max() + TINY))
+        whitened = list(map(ridge.Whitened.of, map(np.multiply, ys, scales), dfs))
+        weights, grams = _only(ridge.weights(whitened, np.array([penalty]), total.shape[1]))
+        fits.append(([w * scale[:, None] for w, scale in zip(weights, scales, strict=True)], grams))
+    return Candidate.of(folds, views, fits, penalty)
 
 
 class Model:
     """Coordinate ascent under the fit's prior. Each refit starts afresh, since one that started
     from the whole fit would remember the rows left out."""
 
-    def __init__(
-        self, adjusted: Adjusted, folds: list[np.ndarray], spec: Spec, whole: Posterior, needed: int
-    ) -> None:
-        self.point, self.folds = whole.point, Folds(adjusted, adjusted.views, folds)
+    def __init__(self, folds: Folds, spec: Spec, whole: Posterior, needed: int) -> None:
         # Factors that the whole fit left unused would only cost time.
         k = min(whole.n_components, max(int(whole.factors.active().sum()), needed) + 1)
-        quick = spec._replace(climbing=_REFIT._replace(scheme=spec.climbing.scheme), track=silently)
+        climbing = _REFIT._replace(scheme=spec.climbing.scheme)
+        quick = spec._replace(climbing=climbing, track=silently, seed=0)
 
         def refit(training: Training) -> Params:
             # A view's absent rows are zero here, so it is scaled back up to its own variance.
@@ -103,56 +131,35 @@ class Model:
             advance(1)
             return cavi.run(Compressed(views[0][:, :0], views, round(n)), quick, k).point
 
-        self.refits: Params | None = None
-        with spec.track("Refitting", len(folds) + spec.compete) as advance, suppress(*_BREAKDOWNS):
+        self.folds, self.points = folds, None
+        count = len(folds.held)
+        with spec.track("Refitting", count + spec.compete) as advance, suppress(*_BREAKDOWNS):
             # A rival must be made as its refits are; the posterior saw the gaps themselves.
-            self.point = refit(self.folds.training(None)) if spec.compete else self.point
-            self.refits = stack([refit(self.folds.training(fold)) for fold in range(len(folds))])
+            point = refit(folds.training(None)) if spec.compete else whole.point
+            self.points = point, stack([refit(folds.training(fold)) for fold in range(count)])
 
     def candidates(self, views: Sequence[int], k: int) -> list[Candidate]:
         """One, unless the model broke down on some fold."""
-        if self.refits is None:
+        if self.points is None:
             return []
-        whole, refitted = (model_directions(one, views, k)[0] for one in (self.point, self.refits))
-        weights = [np.concatenate([a[None], b]) for a, b in zip(whole, refitted, strict=True)]
-        weights = _in_order(self.folds, views, weights)
-        scores = [self.folds.scores(m, w[1:]) for m, w in zip(views, weights, strict=True)]
-        return [Candidate(weights, scores, None, {})]
+        whole, (weights, grams) = (parts(tuple(one[m] for m in views), k) for one in self.points)
+        fits = [whole, *(_only((weights, grams), fold) for fold in range(len(grams)))]
+        return [Candidate.of(self.folds, views, fits, None)]
 
 
-def _in_order(folds: Folds, views: Sequence[int], weights: list[np.ndarray]) -> list[np.ndarray]:
-    """With each refit's joint components numbered as the whole fit's, judged on its own rows.
-
-    Two views' components stay in order of strength: that is how a new fit would number them.
-    """
-    if len(views) == 2:
-        return weights
-    from scipy.optimize import linear_sum_assignment
-
-    for fold in range(len(folds.held)):
-        ys = folds.training(fold).views
-        # Summed over the views, the variates of a component add up and those of noise do not.
-        whole, refit = (
-            unit_columns(np.sum([ys[m] @ w[at] for m, w in zip(views, weights, strict=True)], 0))
-            for at in (0, fold + 1)
-        )
-        likeness = np.abs(whole.mT @ refit)
-        for at in np.ndindex(likeness.shape[:-2]):
-            order = linear_sum_assignment(likeness[at], maximize=True)[1]
-            for w in weights:
-                w[fold + 1][at] = w[fold + 1][at][:, order]
-    return weights
+def parts(params: Params, k: int) -> tuple[list[np.ndarray], np.ndarray]:
+    """The model's weights and Grams, as a `Candidate` has them."""
+    loadings = canonical.components(params, k)
+    weights = list(map(canonical.solve_covariance, params, loadings))
+    return weights, np.stack([a.mT @ b for a, b in zip(loadings, weights, strict=True)], axis=-3)
 
 
-def few_columns(
-    adjusted: Adjusted, folds: list[np.ndarray], views: Sequence[int], linked: list[tuple], k: int
-) -> Candidate:
+def few_columns(folds: Folds, linked: list[tuple], k: int) -> Candidate:
     """Canonical directions among the columns that stand out by themselves in the `linked` pairs,
     picked anew in each refit."""
-    own, fits = Folds(adjusted, adjusted.views, folds), []
-    for left_out in (None, *range(len(folds))):
-        ys, dfs = own.training(left_out)
-        picked = {m: np.zeros(ys[m].shape[1], bool) for m in views}
+    fits = []
+    for ys, dfs in folds.trainings():
+        picked = [np.zeros(y.shape[1], bool) for y in ys]
         for a, b in linked:
             df, pairs = min(dfs[a], dfs[b]), ys[a].shape[1] * ys[b].shape[1]
             for m, r in zip((a, b), sparse.largest(ys[a], ys[b]), strict=True):
@@ -161,28 +168,9 @@ def few_columns(
                     np.clip(np.sum(sparse.by_chance(r, df, pairs) < 1), 1, max(df // 10, 1))
                 )
                 picked[m][np.argsort(-r)[:clear]] = True
-        whitened = [ridge.Whitened.of(ys[m][:, picked[m]], dfs[m]) for m in views]
-        fits.append([np.zeros((ys[m].shape[1], k)) for m in views])
-        for m, out, w in zip(
-            views, fits[-1], ridge.weights(whitened, np.zeros(1), k, 0), strict=True
-        ):
-            out[picked[m]] = w[0]
-    weights = list(map(np.stack, zip(*fits, strict=True)))
-    return Candidate(
-        weights, [own.scores(m, w[1:]) for m, w in zip(views, weights, strict=True)], 0.0, {}
-    )
-
-
-def model_directions(params: Params, views: Sequence[int], k: int) -> tuple[list[np.ndarray], ...]:
-    """The weights and loadings of some views; zero past the model's number of factors."""
-    own = tuple(params[m] for m in views)
-    size = min(k, own[0].loadings.shape[-1])
-    padding = [(0, 0)] * (own[0].loadings.ndim - 1) + [(0, k - size)]
-    loadings = [np.pad(block, padding) for block in canonical.loadings(own, size)]
-    if len(own) > 2 and k:
-        grams = [
-            w.mT @ canonical.solve_covariance(v, w) for v, w in zip(own, loadings, strict=True)
-        ]
-        turn = canonical.unmixing(np.stack(grams))
-        loadings = [block @ turn for block in loadings]
-    return canonical.weights(own, loadings), loadings
+        few = (y[:, own] for y, own in zip(ys, picked, strict=True))
+        found, grams = _only(ridge.weights(list(map(ridge.Whitened.of, few, dfs)), np.zeros(1), k))
+        fits.append(([np.zeros((y.shape[1], k)) for y in ys], grams))
+        for out, own, w in zip(fits[-1][0], picked, found, strict=True):
+            out[own] = w
+    return Candidate.of(folds, range(len(folds.views)), fits, 0.0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcca.inference.linalg import principal, unit_columns
-from pcca.inference.summaries.canonical import unmixing
+from pcca.inference.summaries.canonical import membership
 
 # In units of a view's mean eigenvalue: plain CCA, then half-decades up to nearly PLS.
 PENALTIES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
@@ -47,44 +47,34 @@ def _leading(matrix: np.ndarray, k: int) -> np.ndarray:
 
 
 def weights(
-    views: Sequence[Whitened], penalties: np.ndarray, k: int, supported: int
-) -> list[np.ndarray]:
-    """Each view's (penalty, d, k) weights, for variates of variance 1."""
+    views: Sequence[Whitened], penalties: np.ndarray, k: int
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each view's (penalty, d, k) weights, scaled by its part in each component, and the
+    (penalty, views, k, k) Grams of those parts. With two views both hold the correlations."""
     shrunk = [view.shrinkage(penalties) for view in views]
     if len(views) == 2:
-        cross = views[0].vectors.T @ views[1].vectors
-        turns = _canonical_within(_pair(shrunk, cross, k), cross, supported)
+        parts = _pair(shrunk, views[0].vectors.T @ views[1].vectors, k)
     else:
         joined, sizes = np.hstack([view.vectors for view in views]), [f.shape[1] for f in shrunk]
         owner = np.repeat(np.arange(len(views)), sizes)
-        between = joined.T @ joined * (owner[:, None] != owner)
-        edges, scales = np.cumsum(sizes[:-1]), np.hstack(shrunk)
+        between, scales = joined.T @ joined * (owner[:, None] != owner), np.hstack(shrunk)
         top = np.stack([_leading(f * between * f.T, k) for f in scales])
         values = np.sum(scales * top * (between @ (scales * top)), axis=1, keepdims=True)
-        top *= np.sqrt(np.maximum(values, 0))
-        top = top @ unmixing(np.stack([part.mT @ part for part in np.split(top, edges, axis=1)]))
-        turns = list(map(unit_columns, np.split(scales * top, edges, axis=1)))
-    return [view.axes @ turn * np.sqrt(view.df) for view, turn in zip(views, turns, strict=True)]
+        parts = np.split(top, np.cumsum(sizes[:-1]), axis=1)
+        shares = np.stack([np.sum(part**2, axis=1) for part in parts], axis=1)
+        parts = [part * np.sqrt(np.maximum(values, 0) * membership(shares)) for part in parts]
+    own = zip(views, shrunk, parts, strict=True)
+    return (
+        [view.axes @ (f * part) * np.sqrt(view.df) for view, f, part in own],
+        np.stack([part.mT @ part for part in parts], axis=1),
+    )
 
 
 def _pair(shrunk: list[np.ndarray], cross: np.ndarray, k: int) -> list[np.ndarray]:
-    """The shrunk cross-correlations' leading singular vectors, as variates in whitened axes."""
+    """The shrunk cross-correlations' leading singular vectors, times their values' roots."""
     if len(cross) > cross.shape[1]:
         return _pair(shrunk[::-1], cross.T, k)[::-1]
     product = shrunk[0] * cross * shrunk[1].mT
     left = np.stack([_leading(one @ one.T, k) for one in product])
-    return [unit_columns(shrunk[0] * left), unit_columns(shrunk[1] * (product.mT @ left))]
-
-
-def _canonical_within(turns: list[np.ndarray], cross: np.ndarray, k: int) -> list[np.ndarray]:
-    """A penalty leaves variates correlated. Turn the first `k` to the canonical axes of their
-    span, and take that span out of the later ones."""
-    if not 0 < k <= min(cross.shape):
-        return turns
-    spans = [np.linalg.qr(turn[..., :k])[0] for turn in turns]
-    left, _, right = np.linalg.svd(spans[0].mT @ cross @ spans[1])
-    out = []
-    for span, own, turn in zip(spans, (left, right.mT), turns, strict=True):
-        rest = unit_columns(turn[..., k:] - span @ (span.mT @ turn[..., k:]))
-        out.append(np.concatenate([span @ own, rest], axis=-1))
-    return out
+    root = np.sqrt(np.linalg.norm(right := product.mT @ left, axis=1, keepdims=True))
+    return [left * root, unit_columns(right) * root]

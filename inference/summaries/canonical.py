@@ -10,8 +10,7 @@ import numpy as np
 
 from pcca.inference.linalg import TINY
 from pcca.inference.posterior import Params, ViewParams
-
-_UNMIXING_STEPS = 20  # each about triples the distance from an even mixture
+from pcca.inference.summaries import axes
 
 
 def pairs(n_views: int) -> list[tuple[int, int]]:
@@ -96,17 +95,39 @@ def weights(params: Params, blocks: list[np.ndarray]) -> list[np.ndarray]:
     ]
 
 
-def unmixing(grams: np.ndarray) -> np.ndarray:
-    """The rotation of k components that best makes each view's (views, ..., k, k) Gram diagonal.
+def components(params: Params, k: int) -> list[np.ndarray]:
+    """`loadings` on the axes that a model reports; zero past its number of factors.
 
     With three views or more, components of like strength come out mixed even if different views
-    share them. This is varimax's iteration, on views instead of columns. The strongest come first.
+    share them, so they are parted.
     """
-    turn = np.broadcast_to(np.eye(grams.shape[-1]), grams.shape[1:])
-    for _ in range(_UNMIXING_STEPS):
-        turned = grams @ turn
-        shares = np.sum(turn * turned, axis=-2, keepdims=True)
-        left, _, right = np.linalg.svd(np.sum(turned * shares, axis=0))
-        turn = left @ right
-    order = np.argsort(-shares.sum(axis=0), axis=-1)
-    return np.take_along_axis(turn, order, axis=-1)
+    size = min(k, params[0].loadings.shape[-1])
+    blocks = loadings(params, size)
+    if len(params) > 2 and size:
+        solved = map(solve_covariance, params, blocks)
+        grams = np.stack([w.mT @ block for w, block in zip(solved, blocks, strict=True)], axis=-3)
+        turn = axes.turn(grams.reshape(-1, *grams.shape[-3:]))
+        blocks = [block @ turn.reshape(grams[..., 0, :, :].shape) for block in blocks]
+    return [np.pad(block, [(0, 0)] * (block.ndim - 1) + [(0, k - size)]) for block in blocks]
+
+
+def along(params: Params, blocks: list[np.ndarray]) -> list[np.ndarray]:
+    """For each pair of views, the correlations of the variates that have these loadings."""
+    own = [view.loadings.mT @ w for view, w in zip(params, weights(params, blocks), strict=True)]
+    return [np.sum(own[a] * own[b], axis=-2) for a, b in pairs(len(params))]
+
+
+def listed(
+    params: Params, blocks: list[np.ndarray] | None, numbers: list[np.ndarray]
+) -> list[np.ndarray]:
+    """Each pair's correlations in the joint components with these `numbers`, counted from 0.
+
+    A number past the joint components stands for the pair's next canonical correlation.
+    """
+    own = correlations(params)
+    if len(params) == 2 or not blocks or not (k := blocks[0].shape[-1]):
+        return [rho[..., : len(n)] for rho, n in zip(own, numbers, strict=True)]
+    return [
+        np.concatenate([joint[..., n[n < k]], rho[..., np.flatnonzero(n >= k)]], axis=-1)
+        for joint, rho, n in zip(along(params, blocks), own, numbers, strict=True)
+    ]

@@ -43,7 +43,7 @@ class Components(NamedTuple):
             precision += gain * r
         return np.asarray(total / precision)
 
-    def variance_shares(self, point: Params, x_covariance: np.ndarray, k: int) -> np.ndarray:
+    def variance_shares(self, point: Params, x_covariance: np.ndarray, k: int | None) -> np.ndarray:
         """By view: the covariates, the first `k` components, what is private, and noise."""
         rows = []
         for view, loadings in zip(point, self.loadings, strict=True):

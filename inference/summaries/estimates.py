@@ -58,6 +58,14 @@ class Reach(NamedTuple):
     def unknown(cls, k: int) -> "Reach":
         return cls(np.full(k, np.nan), np.full(k, np.nan), 1.0)
 
+    def take(self, at: np.ndarray) -> "Reach":
+        return Reach(self.value[at], self.error[at], self.df)
+
+    def then(self, other: "Reach") -> "Reach":
+        return Reach(
+            np.append(self.value, other.value), np.append(self.error, other.error), other.df
+        )
+
     def limits(self, level: float) -> np.ndarray:
         # Where there is no link, a fold and its refit pull apart, and the value falls below zero.
         # Directions cannot be expected to do worse than chance, so the upper end ignores that.
@@ -73,6 +81,19 @@ class Bracket(NamedTuple):
     outside: Reach
     inside: Reach
     reliability: np.ndarray
+
+    @classmethod
+    def unknown(cls, k: int) -> "Bracket":
+        return cls(np.full(k, np.nan), Reach.unknown(k), Reach.unknown(k), np.ones(k))
+
+    def take(self, at: np.ndarray) -> "Bracket":
+        reaches = self.outside.take(at), self.inside.take(at)
+        return Bracket(self.value[at], *reaches, self.reliability[at])
+
+    def then(self, other: "Bracket") -> "Bracket":
+        reaches = self.outside.then(other.outside), self.inside.then(other.inside)
+        value = np.append(self.value, other.value)
+        return Bracket(value, *reaches, np.append(self.reliability, other.reliability))
 
     def limits(self, level: float) -> np.ndarray:
         lower, upper = self.outside.limits(level)[0], self.inside.limits(level)[1]

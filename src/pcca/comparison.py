@@ -123,7 +123,7 @@ def _draws(fit: Fit) -> Draws:
 
 def _quantities(fit: Fit, draws: Draws) -> xr.DataArray:
     """Draws of the supported correlations and all coefficients: (chain, draw, quantity)."""
-    layout, shown = fit._layout, [max(n, 1) for n in fit.n_shared_by_pair.values()]
+    layout, shown = fit._layout, [np.arange(max(n, 1)) for n in fit.n_shared_by_pair.values()]
     variables, coords = identified(layout, draws.params, shown)
     labels = [f"correlation {pair}" for pair in coords["pair"]]
     terms = layout.effects.features

@@ -61,7 +61,9 @@ def prior_predictive(
     if not all(np.all(np.abs(values) < 1e100) for view in params for values in view):
         raise InputError("this prior is so vague that draws overflow; raise its shape parameters")
 
-    variables, coords = export.identified(layout, params, [1] * (len(ys) * (len(ys) - 1) // 2))
+    variables, coords = export.identified(
+        layout, params, [np.arange(1)] * (len(ys) * (len(ys) - 1) // 2)
+    )
     groups = {"prior": variables, "prior_predictive": export.by_view(layout, fresh)}
     groups["observed_data"] = export.by_view(layout, np.hstack(ys))
     coords |= export.coordinates(layout, rows)

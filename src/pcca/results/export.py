@@ -61,13 +61,17 @@ def coordinates(layout: Layout, rows: Rows | None) -> dict[str, Any]:
     return coords | {"covariate": layout.effects.features}
 
 
-def identified(layout: Layout, params: Params, shown: list[int]) -> tuple[dict, dict]:
-    """Correlations, coefficients and residual sds in the user's units, and their coordinates."""
+def identified(
+    layout: Layout, params: Params, numbers: list[np.ndarray], joint: list[np.ndarray] | None = None
+) -> tuple[dict, dict]:
+    """Correlations, coefficients and residual sds in the user's units, and their coordinates.
+
+    Each pair's `numbers` are of its canonical correlations, or of components with `joint` loadings.
+    """
     names, x = layout.names, layout.effects
-    pairs = zip(canonical.pairs(len(names)), shown, strict=True)
-    labels = [f"{names[a]}~{names[b]} {k + 1}" for (a, b), n in pairs for k in range(n)]
-    rhos = zip(canonical.correlations(params), shown, strict=True)
-    values = np.concatenate([rho[..., :n] for rho, n in rhos], axis=-1)
+    pairs = zip(canonical.pairs(len(names)), numbers, strict=True)
+    labels = [f"{names[a]}~{names[b]} {k + 1}" for (a, b), own in pairs for k in own]
+    values = np.concatenate(canonical.listed(params, joint, numbers), axis=-1)
     variables: dict[str, Any] = {"correlation": ((*_DRAW, "pair"), values)}
     for (name, view), own in zip(_named(layout), params, strict=True):
         dims = (*_DRAW, f"feature_{name}")
@@ -114,12 +118,13 @@ def _unlabelled(name: str, values: np.ndarray) -> tuple:
 def to_datatree(fit: Tables, groups: Iterable[str] | None) -> xr.DataTree:
     layout, findings, settings = fit._layout, fit._result.findings, fit._settings
     draws, reported = fit._result.posterior.distribution.draws(), findings.components.loadings
-    shown = [len(own.value) for own in findings.correlations]
-    variables, coords = identified(layout, draws.params, shown)
-    coords |= coordinates(layout, fit._rows) | {"component": np.arange(reported[0].shape[1]) + 1}
-    if k := reported[0].shape[1]:
-        loadings = [own.draws for own in findings.loadings if isinstance(own, Drawn)]
-        loadings = loadings or canonical.aligned(canonical.loadings(draws.params, k), reported)
+    loadings = [own.draws for own in findings.loadings if isinstance(own, Drawn)]
+    if (k := reported[0].shape[1]) and not loadings:
+        loadings = canonical.aligned(canonical.loadings(draws.params, k), reported)
+    joint = loadings if findings.numbers else None
+    variables, coords = identified(layout, draws.params, findings.numbered(), joint)
+    coords |= coordinates(layout, fit._rows) | {"component": np.arange(k) + 1}
+    if k:
         for (name, view), values in zip(_named(layout), loadings, strict=True):
             dims = (*_DRAW, f"feature_{name}", "component")
             scaled = (values * view.scale[:, None])[..., view.order, :]

@@ -13,9 +13,9 @@ from pcca.inference.data.digest import Digest, Moments
 from pcca.inference.evidence.classical import Tests
 from pcca.inference.evidence.count import Count
 from pcca.inference.evidence.tests import NO_TEST, PairTest
+from pcca.inference.findings import Findings
 from pcca.inference.parts import forms
 from pcca.inference.posterior import Draws, Params, Posterior, ViewParams, average, flatten
-from pcca.inference.result import Findings
 from pcca.inference.summaries import canonical
 from pcca.inference.summaries.components import Components
 from pcca.inference.summaries.estimates import Reach, Spread, fisher

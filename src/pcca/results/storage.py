@@ -18,9 +18,11 @@ from pcca.inference.data.terms import Added
 from pcca.inference.evidence import forecast
 from pcca.inference.evidence.classical import Tests
 from pcca.inference.evidence.count import Count
+from pcca.inference.evidence.private import Private
 from pcca.inference.evidence.serial import Clock
 from pcca.inference.evidence.study import Design
 from pcca.inference.evidence.tests import PairTest
+from pcca.inference.findings import Findings
 from pcca.inference.methods.bound import View
 from pcca.inference.methods.mean_field import MeanField, Shape
 from pcca.inference.methods.ppcca import Bootstrap
@@ -29,7 +31,7 @@ from pcca.inference.parts.ard import Ard
 from pcca.inference.parts.gamma import Gamma
 from pcca.inference.parts.loadings import Loadings
 from pcca.inference.posterior import Draws, Posterior, ViewParams
-from pcca.inference.result import Findings, Result
+from pcca.inference.result import Result
 from pcca.inference.summaries.components import Components
 from pcca.inference.summaries.estimates import Bracket, Drawn, Reach, Spread
 from pcca.inputs.covariates import Encoding
@@ -47,7 +49,7 @@ TYPES: dict[str, Any] = {
         *(Posterior, ViewParams, Draws, Bootstrap, MeanField, Shape, Hyper),
         *(View, Loadings, Ard, Gamma, *NOISES.values()),
         *(PairTest, Tests, Count, Findings, Components, Bracket, Drawn, Reach, Spread),
-        *(Design, Clock, *forecast.TYPES),
+        *(Design, Clock, Private, *forecast.TYPES),
         *format_1.TYPES,
     )
 }
@@ -70,7 +72,8 @@ def save(fit: Tables, path: str | PathLike, with_rows: bool, overwrite: bool) ->
             "posterior": result.posterior._replace(distribution=own, factors=None),
             "tests": result.tests,
             "count": result.count,
-            "findings": result.findings,
+            "findings": result.findings if with_rows else result.findings._replace(scores=None),
+            "private": result.private,
             "forecast": result.forecast,
             "design": result.design if with_rows else None,
         },

@@ -1,13 +1,18 @@
 """A fit's findings as tables, in the user's names and units."""
 
 import copy
+import itertools
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
+from pcca.errors import InputError
+from pcca.inference.evidence import private
 from pcca.inference.result import Result
 from pcca.inference.summaries import canonical
+from pcca.inference.summaries.components import Components
 from pcca.inference.summaries.estimates import Estimate
 from pcca.inputs.dataset import Rows
 from pcca.inputs.layout import Block, Layout
@@ -22,6 +27,7 @@ class Tables:
     _rows: Rows | None
     _settings: dict[str, Any]
     _notes: tuple[str, ...]
+    _private: bool
 
     def __init__(
         self,
@@ -31,9 +37,10 @@ class Tables:
         settings: dict[str, Any],
         notes: tuple[str, ...],
         level: float,
+        private: bool = False,
     ) -> None:
         vars(self).update(_layout=layout, _result=result, _rows=rows, _settings=settings)
-        vars(self).update(_notes=notes, level=level)
+        vars(self).update(_notes=notes, level=level, _private=private)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a Fit is immutable")
@@ -60,11 +67,11 @@ class Tables:
     def correlations(self) -> pd.DataFrame:
         """Partial canonical correlations, their p-values, and what they reach on new rows."""
         findings, rows = self._result.findings, []
-        for pair, test, own, held_out in zip(
-            self._pairs, self._result.tests, *findings[:2], strict=True
+        for pair, test, numbers, *own in zip(
+            self._pairs, self._result.tests, findings.numbered(), *findings[:2], strict=True
         ):
-            both = zip(self._with_limits(own).T, self._with_limits(held_out).T, strict=True)
-            rows += [(*pair, k + 1, *a, test.p_value(k), *b) for k, (a, b) in enumerate(both)]
+            each = enumerate(zip(numbers + 1, *(self._with_limits(e).T for e in own), strict=True))
+            rows += [(*pair, number, *a, test.p_value(at), *b) for at, (number, a, b) in each]
         columns = ["view_a", "view_b", "component", "estimate", "lower", "upper", "p_value"]
         return pd.DataFrame(
             rows, columns=[*columns, "held_out", "held_out_lower", "held_out_upper"]
@@ -82,21 +89,108 @@ class Tables:
         return pd.concat(parts, ignore_index=True)
 
     @property
+    def _shared_numbers(self) -> list[int]:
+        return list(range(1, self._result.findings.components.loadings[0].shape[1] + 1))
+
+    @property
+    def _private_numbers(self) -> list[list[int]]:
+        """For each view. They follow all that `correlations` has."""
+        last = max(own.max(initial=-1) for own in self._result.findings.numbered()) + 1
+        numbers = itertools.count(int(last) + 1)
+        return [[next(numbers) for _ in own.stability] for own in self._result.private]
+
+    @property
+    def _numbers(self) -> list[int]:
+        """Of the components that the tables list."""
+        rest = itertools.chain(*self._private_numbers) if self._private else []
+        return [*self._shared_numbers, *rest]
+
+    @property
+    def _shown(self) -> Components:
+        """Their weights and loadings side by side."""
+        sides = (zip(*(own[at] for own in self._sets), strict=True) for at in (0, 1))
+        return Components(*(list(map(np.hstack, side)) for side in sides))  # type: ignore[arg-type]
+
+    @property
+    def _sets(self) -> list[Components]:
+        """The shared components, and the private ones if the tables list them."""
+        rest = self._result.private if self._private else []
+        return [self._result.findings.components, *([private.together(rest)] if rest else [])]
+
+    @property
     def loadings(self) -> pd.DataFrame:
-        """The change in each feature for one standard deviation of each shared component."""
-        views = zip(self._layout.views, self._result.findings.loadings, strict=True)
-        return self._by_component([self._with_limits(own) * v.scale[:, None] for v, own in views])
+        """The change in each feature for one standard deviation of each component."""
+        findings = self._result.findings
+
+        def table(m: int, view: Block, numbers: list[int], own: Any) -> pd.DataFrame:
+            values = self._with_limits(own.loadings if own else findings.loadings[m])
+            out = _long(view, "component", numbers, values * view.scale[:, None])
+            known = findings.q_values and not own
+            return out.assign(q_value=findings.q_values[m][view.order].ravel() if known else np.nan)
+
+        return self._by_component(table)
 
     @property
     def weights(self) -> pd.DataFrame:
         """Canonical weights, which combine adjusted features into variates of unit variance."""
-        views = zip(self._layout.views, self._result.findings.components.weights, strict=True)
-        return self._by_component([own[None] / view.scale[:, None] for view, own in views])
 
-    def _by_component(self, blocks: list[np.ndarray]) -> pd.DataFrame:
-        numbers, views = list(range(1, blocks[0].shape[-1] + 1)), self._layout.views
-        parts = [_long(v, "component", numbers, own) for v, own in zip(views, blocks, strict=True)]
-        return pd.concat(parts, ignore_index=True)
+        def table(m: int, view: Block, numbers: list[int], own: Any) -> pd.DataFrame:
+            values = own.weights if own else self._result.findings.components.weights[m]
+            return _long(view, "component", numbers, values[None] / view.scale[:, None])
+
+        return self._by_component(table)
+
+    def _by_component(self, table: Callable[..., pd.DataFrame]) -> pd.DataFrame:
+        """Each view's table of the shared components, then of any private ones."""
+        views = list(enumerate(self._layout.views))
+        parts = [table(*view, self._shared_numbers, None) for view in views]
+        if self._private:
+            rest = zip(views, self._private_numbers, self._result.private, strict=False)
+            parts += [table(*view, numbers, own) for view, numbers, own in rest if numbers]
+        return pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+
+    @property
+    def components(self) -> pd.DataFrame:
+        """What each component, shared or private, explains of each view, and how stable it is."""
+        result, names = self._result, self.view_names
+        findings, numbers = result.findings, self._shared_numbers
+        kinds = ["shared" if number <= self.n_shared else "unsupported" for number in numbers]
+        takes_part, found = findings.takes_part(), [findings.components]
+        stability = findings.stability if findings.stability is not None else takes_part * np.nan
+        if result.private:
+            found.append(rest := private.together(result.private))
+            numbers += itertools.chain(*self._private_numbers)
+            kinds += ["private"] * (len(numbers) - len(kinds))
+            takes_part = np.hstack([takes_part, rest.strengths > 0])
+            own = np.concatenate([view.stability for view in result.private])
+            stability = np.hstack([stability, np.tile(own, (len(names), 1))])
+        given = result.posterior.point, self._layout.x_covariance
+        shares = np.hstack([own.variance_shares(*given, None)[:, 1:-2] for own in found])
+        return pd.DataFrame(
+            {
+                "component": np.repeat(np.array(numbers, int), len(names)),
+                "view": names * len(numbers),
+                "kind": np.repeat(np.array(kinds, object), len(names)),
+                "takes_part": takes_part.T.ravel(),
+                "variance_explained": shares.T.ravel(),
+                "stability": np.where(takes_part, stability, np.nan).T.ravel(),
+            }
+        )
+
+    @property
+    def held_out_scores(self) -> dict[str, pd.DataFrame]:
+        """Each fitted row's scores from each view alone, by the refit that left the row out."""
+        scores, rows = self._result.findings.scores, self._rows
+        if scores is None or rows is None:
+            raise InputError(
+                "this fit has no held-out scores; they need a built-in model, enough units to hold "
+                "some out, and a fit that holds its rows"
+            )
+        columns = pd.Index(self._shared_numbers, int, name="component")
+        return {
+            name: pd.DataFrame(own[rows.order], rows.labels[rows.order], columns)
+            for name, own in zip(self.view_names, scores, strict=True)
+        }
 
     @property
     def variance_explained(self) -> pd.DataFrame:

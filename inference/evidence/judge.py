@@ -1,0 +1,127 @@
+"""Choosing directions out of fold, and measuring them, from one set of refits."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from pcca.inference.evidence import count, refits, turning
+from pcca.inference.evidence.folds import Folds, deal
+from pcca.inference.evidence.reach import Measured, measure
+from pcca.inference.evidence.refits import Candidate
+from pcca.inference.evidence.study import Study
+from pcca.inference.linalg import TINY, basis, without
+from pcca.inference.posterior import Posterior
+from pcca.inference.spec import Spec
+from pcca.inference.summaries import canonical
+from pcca.inference.summaries.estimates import fisher
+
+_REWEIGHTINGS = 3  # each doubles the power of a column's loading, so by then a few are left
+
+
+class Judge:
+    def __init__(self, study: Study, spec: Spec, posterior: Posterior) -> None:
+        self.adjusted, self.count = study.adjusted, study.shared
+        self.spec, self.posterior = spec, posterior
+        self.folds = Folds(self.adjusted, self.adjusted.views, deal(self.adjusted.rows))
+        self.views = range(len(self.adjusted.views))
+        pairs = zip(canonical.pairs(len(self.views)), study.tests, strict=True)
+        self.sparse = [pair for pair, test in pairs if test.sparse]
+
+    @cached_property
+    def _ridge(self) -> refits.Ridge:
+        return refits.Ridge(self.folds)
+
+    @cached_property
+    def _model(self) -> refits.Model:
+        return refits.Model(self.folds, self.spec, self.posterior, self.count.total + 1)
+
+    def _plain(self, views: Sequence[int], k: int) -> Candidate | None:
+        """The model's own directions, or if they are to compete, the least penalised ones."""
+        if self.spec.model == "ppcca":  # whose directions are the plain canonical ones
+            return self._ridge.candidates(views, [0.0], k)[0].in_columns(views)
+        if self.spec.compete:
+            penalties = self._ridge.penalties(views)[:1]
+            return self._ridge.candidates(views, penalties, k)[0].in_columns(views)
+        return None if self.spec.custom else next(iter(self._model.candidates(views, k)), None)
+
+    def _measured(self, views: Sequence[int], own: Candidate) -> Measured:
+        return measure(self.adjusted, views, turning.standardised(own, self.folds, views))
+
+    def following(
+        self, pair: tuple[int, int], joint: Measured | None, listed: np.ndarray
+    ) -> Measured | None:
+        """A pair's first component past those `listed`, which bounds what else it could share."""
+        if (own := self._plain(pair, len(listed) + 1)) is None:
+            return None
+        if not (self.spec.compete and joint and len(listed)):
+            return self._measured(pair, turning.last(own, self.folds))
+        own = turning.last(turning.uncorrelated(own, self.folds, pair), self.folds)
+        # These directions are not the listed ones, and may hold some of what those have.
+        span = basis(np.hstack([joint.candidate.held_out[m][:, listed] for m in pair]))
+        return self._measured(pair, own._replace(held_out=[without(span, s) for s in own.held_out]))
+
+    def joint(self, k: int) -> Measured | None:
+        """The first `k` components of all the views."""
+        if (own := self._plain(self.views, k)) is None:
+            return None
+        if self.spec.compete:
+            if own.penalty == 0 and self._loses_little(found := self._stable(own)):
+                return found
+            return self._stable(self._best(k))
+        if self.spec.model == "ppcca" and len(self.views) > 2:
+            # Its refits are of the sample's covariance, and must be matched to the model's axes.
+            own = turning.unmixed(own, self.folds)
+            for weights, w in zip(
+                own.weights, refits.parts(self.posterior.point, k)[0], strict=True
+            ):
+                weights[0] = w
+        return self._matched(own)
+
+    def _stable(self, own: Candidate) -> Measured:
+        return self._matched(turning.stable(own.in_columns(self.views), self.folds))
+
+    def _matched(self, own: Candidate) -> Measured:
+        """Matching to the whole fit flatters the first of components that are nearly tied. So two
+        views' are held out in each refit's own order, as a new fit would number them. With more
+        views that would confuse components that different pairs share."""
+        found = self._measured(self.views, turning.matched(own, self.folds))
+        if len(self.views) == 2 and own.grams.shape[-1] > 1:
+            return found._replace(outside=self._measured(self.views, own).outside)
+        return found
+
+    def _loses_little(self, found: Measured) -> bool:
+        """Out of sample, less than its error, so that no rival could be seen to do better."""
+        listed = count.listed(found.middle(), self.count.by_pair)
+        return all(
+            np.all((fisher(inside.value) - fisher(outside.value) < inside.error)[own])
+            for inside, outside, own in zip(found.inside, found.outside, listed, strict=True)
+        )
+
+    def _best(self, k: int) -> Candidate:
+        ridges = self._ridge.candidates(self.views, self._ridge.penalties(self.views), k)
+        rivals = [max(ridges, key=self._merit)]
+        penalty = rivals[0].penalty
+        if self.sparse:
+            rivals.append(refits.few_columns(self.folds, self.sparse, k))
+        # Under full noise the model's directions are all but the plain ones.
+        rivals += [] if self.spec.noise.correlated else self._model.candidates(self.views, k)
+        best = max(rivals, key=self._merit)
+        sizes = (min(view.shape) for view in self.adjusted.views)
+        for _ in range(_REWEIGHTINGS if penalty and max(sizes) <= refits.MOST_AXES else 0):
+            earlier, own = best, refits.reweighted(self.folds, best, penalty or 0.0)
+            if (best := max(earlier, own, key=self._merit)) is earlier:
+                break
+        return best
+
+    def _merit(self, own: Candidate) -> float:
+        """The sum over components of the signed squares of how well their held-out parts agree.
+        It does not ask which refit's component is which, so no axes need be settled first."""
+        sizes = np.sqrt(np.einsum("mkk->m", own.grams[0]))
+        parts = [without(self.adjusted.rows.known, scores) for scores in own.held_out]
+        parts = [
+            p * size / (np.linalg.norm(p) + TINY) for p, size in zip(parts, sizes, strict=True)
+        ]
+        apart = np.sum(np.square(parts), axis=(0, 1))
+        agreement = (np.sum(np.sum(parts, axis=0) ** 2, axis=0) - apart) / (apart + TINY)
+        return float(agreement @ np.abs(agreement))

@@ -1,0 +1,82 @@
+"""Putting a candidate's fits on the axes to report, each judged on its own rows alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pcca.inference.evidence.folds import Folds
+from pcca.inference.evidence.refits import Candidate
+from pcca.inference.linalg import TINY, matching, unit_columns
+from pcca.inference.summaries import axes
+from pcca.inference.summaries.estimates import fisher
+
+_MOST_COLUMNS = 1000  # varimax weighs fourth powers, so the largest loadings decide it
+
+
+def _times(own: Candidate, folds: Folds, maps: Sequence[np.ndarray]) -> Candidate:
+    """With each view's components mixed by its (fit, k, k) map."""
+    held_out = [np.empty((len(own.held_out[0]), one.shape[-1])) for one in maps]
+    for out, scores, one in zip(held_out, own.held_out, maps, strict=True):
+        for rows, turn in zip(folds.held, one[1:], strict=True):
+            out[rows] = scores[rows] @ turn
+    return own._replace(weights=list(map(np.matmul, own.weights, maps)), held_out=held_out)
+
+
+def _joint(own: Candidate, folds: Folds, views: Sequence[int], fit: int) -> np.ndarray:
+    """Summed over the views, the variates of a component add up and those of noise do not."""
+    variates = (folds.views[m] @ w[fit] for m, w in zip(views, own.weights, strict=True))
+    return folds.kept(fit) * sum(variates)
+
+
+def uncorrelated(own: Candidate, folds: Folds, views: Sequence[int]) -> Candidate:
+    """A penalty leaves components correlated, so take the earlier ones out of each."""
+    joints = (_joint(own, folds, views, fit) for fit in range(len(own.grams)))
+    upper = np.stack([np.linalg.qr(joint, mode="r") for joint in joints])
+    inverse = np.linalg.pinv(upper * np.sign(np.einsum("fkk->fk", upper))[..., None])
+    return _times(own, folds, [inverse] * len(views))
+
+
+def stable(own: Candidate, folds: Folds) -> Candidate:
+    """Of all the views. Components whose correlations cannot be told apart get simple loadings."""
+    views, loadings = range(len(folds.views)), []
+    own = uncorrelated(own, folds, views)
+    for fit in range(len(own.grams)):
+        joint = _joint(own, folds, views, fit)
+        # In sums of fourth powers, each view then weighs the same however wide it is.
+        joined = np.vstack([y.T @ joint / y.shape[1] ** 0.25 for y in folds.views])
+        loadings.append(joined[np.argsort(-np.sum(joined**2, axis=1))[:_MOST_COLUMNS]])
+    correlation = np.einsum("fmkk->fmk", own.grams).max(axis=1, keepdims=True) + TINY
+    stretch = np.sqrt(fisher(correlation) / correlation)[..., None]
+    turn = axes.turn(stretch * own.grams * stretch.mT, np.stack(loadings), min(folds.adjusted.dfs))
+    return _times(own, folds, [turn] * len(views))
+
+
+def unmixed(own: Candidate, folds: Folds) -> Candidate:
+    """On the axes that `canonical.components` gives a model."""
+    return _times(own, folds, [axes.turn(own.grams)] * len(own.weights))
+
+
+def matched(own: Candidate, folds: Folds) -> Candidate:
+    """Of all the views, with each refit's components numbered and signed as the whole fit's."""
+    views, k = range(len(folds.views)), own.grams.shape[-1]
+    whole, maps = _joint(own, folds, views, 0), [np.eye(k)]
+    for fit in range(1, len(own.grams)):
+        likeness = unit_columns(_joint(own, folds, views, fit)).T @ unit_columns(whole)
+        maps.append(matching(np.abs(likeness)) * np.where(likeness < 0, -1, 1))
+    return _times(own, folds, [np.stack(maps)] * len(views))
+
+
+def last(own: Candidate, folds: Folds) -> Candidate:
+    """Only the last component."""
+    fits, *_, k = own.grams.shape
+    return _times(own, folds, [np.tile(np.eye(k)[:, -1:], (fits, 1, 1))] * len(own.weights))
+
+
+def standardised(own: Candidate, folds: Folds, views: Sequence[int]) -> Candidate:
+    """With variates of variance 1 on each fit's rows."""
+    maps = []
+    for m, weights in zip(views, own.weights, strict=True):
+        squares = [folds.kept(fit).T @ (folds.views[m] @ w) ** 2 for fit, w in enumerate(weights)]
+        variance = np.stack(squares) / folds.dfs[:, m, None, None]
+        maps.append(np.eye(variance.shape[-1]) * (variance > TINY) / np.sqrt(variance + TINY))
+    return _times(own, folds, maps)

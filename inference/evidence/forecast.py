@@ -67,10 +67,11 @@ class Forecast(NamedTuple):
         return rule.error + lost * np.maximum(self.rules[m][ALONE].error - rule.error, 0)
 
     def _remoteness(self, x: np.ndarray) -> np.ndarray:
-        """One plus each row's leverage among the covariates, over that of a usual new row."""
+        """One plus each row's leverage among the covariates, over that of a usual new row. A
+        central row gains nothing, since the effects may have been shrunk away."""
         distance = (x - self.axes.means[0]) @ np.linalg.pinv(self.axes.loadings[0].astype(float)).T
         usual = self.n_rows / max(self.n_rows - x.shape[1], 1)
-        return (1 + np.sum(distance**2, axis=1) / self.n_rows) / usual
+        return np.maximum((1 + np.sum(distance**2, axis=1) / self.n_rows) / usual, 1)
 
 
 TYPES = (Forecast, Rule, Ridge, Axes)
@@ -114,7 +115,7 @@ class _Lesson:
 
     def __init__(self, blocks: Blocks, model: Params, fold: np.ndarray) -> None:
         self.blocks, self.model, self.fold, x = blocks, model, fold, blocks[0]
-        self.has = [np.ones(len(x), bool), *(~np.isnan(y).all(axis=1) for y in blocks[1:])]
+        self.has = np.array([np.ones(len(x), bool), *(~np.isnan(y).all(1) for y in blocks[1:])])
         self.filled, self.doubts = list(blocks), {}
         for m, (view, y) in enumerate(zip(model, blocks[1:], strict=True), 1):
             if np.isnan(y).any():
@@ -131,7 +132,7 @@ class _Lesson:
         rows = np.flatnonzero(self.has[target])
         rows = rows[:: -(-len(rows) // _TUNING_ROWS)]
         sources = [0] if kind == ALONE else [m for m in range(len(self.blocks)) if m != target]
-        own = self.kernels[np.ix_([target, *sources], rows, rows)]
+        own = self.kernels[np.ix_(np.array([target, *sources]), rows, rows)]
         weights, fold = np.zeros(len(self.blocks)), self.fold[rows]
         weights[sources] = kernels.weights(own[1:], own[0], fold)
         slopes = kernels.slopes(kernels.signal(own[1:], weights[sources]), own[0], fold)
@@ -209,5 +210,6 @@ def _rule(ridge: Ridge, sums: np.ndarray) -> Rule:
     noise = (errors - 2 * pooled * products + pooled**2 * steps) / cells
     spread = max(np.sum((products - pooled * steps) ** 2 / steps - noise) / steps.sum(), 0)
     trust = np.clip((spread * products + noise * pooled) / (spread * steps + noise + TINY), 0, 1)
-    error = np.maximum(errors - 2 * trust * products + trust**2 * steps, 0) / cells
-    return Rule(ridge, trust, error, nominal / cells)
+    left = np.maximum(errors - 2 * trust * products + trust**2 * steps, 0)
+    # The variance of Student's t, since the error is itself estimated.
+    return Rule(ridge, trust, left / np.maximum(cells - 2, 1), nominal / cells)

@@ -91,6 +91,32 @@ def curved(study):
     study.effects += [0.5 * study.age**2, np.sin(2 * study.age)]
 
 
+def threshold(study):
+    study.effects += [3 * (study.age > study.rng.uniform(-1, 1.5))]
+
+
+def band(study):
+    """Two thresholds, on a curve."""
+    study.effects += [2 * (np.abs(study.age - 0.3) < 0.6), 0.5 * study.age**2]
+
+
+def steps_in_time(study):
+    """Something large is switched on, and later something else."""
+    dates = study.rng.integers(study.n // 10, study.n - study.n // 10, 2)
+    study.effects += [6 * (np.arange(study.n) >= date) for date in dates]
+
+
+def growth(study):
+    """A hundredfold, with noise in proportion. The covariates' effects do not grow."""
+    level = 100 ** np.linspace(0, 1, study.n)
+    study.filters.append(lambda e: e * level[:, None])
+    study.effects += [10 * level]
+
+
+def wandering_slopes(study):
+    study.filters.append(lambda values: values.cumsum(axis=0).cumsum(axis=0) / 10)
+
+
 def interaction(study):
     study.effects += [study.age * (study.site == 1)]
 
@@ -143,10 +169,12 @@ def gross_rows(study):
 
 ALONE = [autoregressive, random_walks, slow_factors, trend_and_week, families, unequal_families]
 ALONE += [panel, curved, interaction, unequal_spreads, gaps_by_other_view, gaps_by_unseen_values]
-ALONE += [binary, gross_rows]
+ALONE += [binary, gross_rows, threshold, band, steps_in_time, growth, wandering_slopes]
 COMBINED = [(autoregressive, curved), (random_walks, interaction), (families, curved)]
 COMBINED += [(families, binary), (families, gaps_by_other_view), (autoregressive, binary)]
 COMBINED += [(autoregressive, gaps_by_other_view), (curved, gaps_by_other_view)]
+COMBINED += [(random_walks, threshold), (families, threshold), (autoregressive, steps_in_time)]
+COMBINED += [(random_walks, growth)]
 
 
 def made(seed, shape, kinds, link=0.0):

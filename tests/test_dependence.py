@@ -11,8 +11,11 @@ from generators import diffuse, hidden
 
 import pcca
 from pcca.cli import main
+from pcca.inference.data.terms import evaluate
 from pcca.inference.evidence.adjusted import Adjusted, Rows
 from pcca.inference.evidence.groups import between_and_within
+from pcca.inference.evidence.serial import changes
+from pcca.inference.evidence.trends import likeliest_steps, trend
 
 NARROW, WIDE = (200, (5, 4)), (80, (100, 60))
 KINDS = [
@@ -25,6 +28,8 @@ KINDS = [
     (NARROW, study.interaction),
     (NARROW, study.gaps_by_other_view),
     (WIDE, study.gross_rows),
+    (NARROW, study.growth),
+    (WIDE, study.wandering_slopes),
 ]
 
 
@@ -161,6 +166,54 @@ def test_added_terms_are_named_carried_and_leave_the_coefficients_their_meaning(
     ]
     assert errors[0] < 0.8 * errors[1]
     assert result.to_arviz([]).posterior.coef_view1.shape[-1] == 3
+
+
+@pytest.mark.parametrize("phi", [0.0, 0.6, 1.0])
+def test_the_likeliest_step_is_the_one_that_trying_each_finds(phi):
+    for rng in map(np.random.default_rng, range(10)):
+        x, y = rng.standard_normal((40, 2)).round(1), rng.standard_normal((40, 3))
+        known, distinct = np.column_stack([np.ones(40), x]), np.unique(x[:, 1])
+        misfits = {}
+        for cut in (distinct[1:] + distinct[:-1]) / 2:
+            if 5 <= np.sum(x[:, 1] > cut) <= 35:
+                design = changes(np.column_stack([known, x[:, 1] > cut]), phi)
+                left = changes(y, phi) - design @ np.linalg.lstsq(design, changes(y, phi))[0]
+                misfits[cut] = np.log(np.sum(left**2, axis=0)).sum()
+        (found,) = likeliest_steps(x, [1], known, y, phi)
+        np.testing.assert_array_equal(
+            evaluate(found, x)[:, 0], x[:, 1] > min(misfits, key=misfits.get)
+        )
+
+
+def test_a_threshold_is_no_link_and_new_rows_get_the_same_one(tmp_path):
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"dose": rng.uniform(0, 10, 600)})
+    views = [4 * (x.to_numpy() > 7) + rng.standard_normal((600, 3)) for _ in "ab"]
+    fit(views, x).save(tmp_path / "fit.nc")
+    result = pcca.load(tmp_path / "fit.nc")
+    assert (result.n_shared, result.settings["added_terms"]) == (0, ["a step in dose"])
+    predicted = result.predict({}, pd.DataFrame({"dose": [1, 6.9, 7.1, 9]}))["view1"]
+    np.testing.assert_allclose(predicted.mean(axis=1), [0, 0, 4, 4], atol=0.3)
+
+
+def test_steps_never_fence_off_a_single_row():
+    rng, x = np.random.default_rng(0), np.arange(100.0)[:, None]
+    effect = 5 * (x >= 60) + 20 * (x == 60)
+    views = [effect + rng.standard_normal((100, 3)) for _ in "ab"]
+    predicted = fit(views, x, time=None).predict({}, x)["view1"].to_numpy()
+    assert np.abs(predicted[60] - views[0][60]).min() > 1
+
+
+def test_a_trend_has_the_steps_that_there_are_and_few_others():
+    time, others = np.arange(200.0), 0
+    steps = time[:, None] >= [50, 133]
+    for rng in map(np.random.default_rng, range(10)):
+        views = [steps @ rng.normal(0, 6, (2, 3)) + rng.standard_normal((200, 3)) for _ in "ab"]
+        terms = trend(views, np.ones((200, 1)), time)
+        dates = {int(one.argmax()) for one in terms.T if set(one) == {0, 1}}
+        assert dates >= {50, 133}
+        others += len(dates) - 2
+    assert others <= 3
 
 
 def test_tables_too_large_to_keep_get_terms_and_drift_is_no_link(monkeypatch):

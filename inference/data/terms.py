@@ -22,6 +22,10 @@ def step(column: int, knot: float) -> Term:
     return ((column, knot, "step"),)
 
 
+def has_step(terms: list[Term]) -> bool:
+    return any("step" in factor for term in terms for factor in term)
+
+
 def evaluate(terms: list[Term], x: np.ndarray) -> np.ndarray:
     out = np.ones((len(x), len(terms)), order="F")
     for column, term in zip(out.T, terms, strict=True):

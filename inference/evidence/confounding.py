@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import betainc
 
 from pcca.inference.data.compressed import regress
-from pcca.inference.data.terms import CURVES, Added, Term, curve, evaluate
+from pcca.inference.data.terms import CURVES, Added, Term, curve, evaluate, has_step
 from pcca.inference.evidence.adjusted import FEW, Adjusted, Rows
 from pcca.inference.evidence.groups import between_and_within
 from pcca.inference.evidence.serial import changes, lag_one
@@ -95,9 +95,10 @@ def choose(
         candidates += _steps(searched, own, known, residuals, wander)
         fresh = [_fresh(known, evaluate(one.terms, own)) for one in candidates]
         usable = [at for at, t in enumerate(fresh) if 0 < t.shape[1] <= room - len(added.terms)]
+        usable = [at for at in usable if not _singles_out(candidates[at].terms, fresh[at], known)]
         if not usable:
             break
-        candidates, fresh = ([every[at] for at in usable] for every in (candidates, fresh))
+        candidates, fresh = [candidates[at] for at in usable], [fresh[at] for at in usable]
         shown = np.sort(_shown(rows, wander, residuals, fresh), axis=0)
         shown[0] *= [one.tried for one in candidates]
         # Once a covariate is known to be curved, asking how curved is no search.
@@ -181,6 +182,14 @@ def _steps(
         _Candidate(f"a step in {name}", terms, name, tried=len(np.unique(x[:, j])))
         for (name, j), terms in zip(columns.items(), found, strict=True)
     ]
+
+
+def _singles_out(terms: list[Term], fresh: np.ndarray, known: np.ndarray) -> bool:
+    """Whether steps would fence off one row, whose values their coefficients would give away."""
+    if not has_step(terms):
+        return False
+    free = 1 - np.sum(known**2, axis=1)
+    return bool(np.any((free > RANK_TOLERANCE) & (free - np.sum(fresh**2, 1) < RANK_TOLERANCE)))
 
 
 def _residuals(rows: Rows, ys: Sequence[np.ndarray]) -> list[np.ndarray]:

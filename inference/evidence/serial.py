@@ -15,6 +15,7 @@ _UNIT_ROOT = 14  # Dickey and Fuller's 5% point of n (1 - phi)
 _SPARSEST = 20  # steps for each date, past which `cycles` would not search
 _STRETCHES = 8  # a series that grows 250-fold then only doubles within one
 _FEWEST_SQUARES = 20  # they give a scale to within a sixth, even from one column
+_REWEIGHINGS = 3  # each takes what has spread down by about the leverage
 _MOST_LAGS = 24  # a day of hours, or two years of months
 
 
@@ -146,14 +147,23 @@ def changes(series: np.ndarray, phi: np.ndarray | float) -> np.ndarray:
     return np.vstack([series[:1] * np.sqrt(1 - phi**2), series[1:] - phi * series[:-1]])
 
 
-def _loudness(series: np.ndarray, start: int) -> np.ndarray:
-    """(n, 1): how large the changes from `start` on are near each row, whatever smooth misfit."""
-    n, sizes = len(series), np.sum(unit_columns(np.diff(series[start:], axis=0)) ** 2, axis=1)
+def loudness(series: np.ndarray, known: np.ndarray, start: int = 0) -> np.ndarray:
+    """(n, 1): how large the residuals' changes from `start` on are near each row.
+
+    Least squares spreads a loud stretch over a quiet one, alike in every view, so the fit is
+    repeated under the weights found. Changes are deaf to any smooth misfit.
+    """
+    n, scale = len(series), np.ones((len(series), 1))
     reach = max(n // _STRETCHES, _FEWEST_SQUARES) // 2
-    low, high = (np.clip(np.arange(n) - start + side, 0, len(sizes)) for side in (-reach, reach))
-    sums = np.append(0, np.cumsum(sizes))
-    local = (sums[high] - sums[low]) / np.maximum(high - low, 1)
-    return np.sqrt(np.maximum(local / (local.max() + TINY), RANK_TOLERANCE))[:, None]
+    low, high = (
+        np.clip(np.arange(n) - start + by, 0, max(n - start - 1, 0)) for by in (-reach, reach)
+    )
+    for _ in range(_REWEIGHINGS):
+        left = scale * without(basis(known / scale), series / scale)
+        sums = np.append(0, np.cumsum(np.sum(unit_columns(np.diff(left[start:], axis=0)) ** 2, 1)))
+        local = (sums[high] - sums[low]) / np.maximum(high - low, 1)
+        scale = np.sqrt(np.maximum(local / (local.max() + TINY), RANK_TOLERANCE))[:, None]
+    return scale
 
 
 def whitened(series: np.ndarray, known: np.ndarray, passes: int = 1) -> np.ndarray:
@@ -165,10 +175,8 @@ def whitened(series: np.ndarray, known: np.ndarray, passes: int = 1) -> np.ndarr
     """
     for done in range(passes):
         series = changes(series, persistence(series[done:], known[done:]))
-    left = without(known, series)
-    # Least squares would spread a loud stretch over a quiet one, alike in every view.
-    scale = _loudness(left, passes)
-    left = without(known := basis(known / scale), left / scale)
+    scale = loudness(series, known, passes)
+    left = without(known := basis(known / scale), series / scale)
     df, pasts = len(left) - known.shape[1], [known]
     components = Space.of(left, df).vectors[:, :LEADING]
     most = min(len(_lags(len(left))), df // (4 * max(components.shape[1], 1)))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pcca.inference.data.terms import CURVES, Term, curve, evaluate, step
-from pcca.inference.evidence.serial import LEADING, changes
+from pcca.inference.evidence.serial import LEADING, changes, loudness
 from pcca.inference.linalg import RANK_TOLERANCE, TINY, basis, unit_columns, without
 
 _WALK = 5  # a term fitted to a random walk gains about 3.5 in deviance, which must not pay
@@ -55,12 +55,14 @@ def trend(views: list[np.ndarray], known: np.ndarray, time: np.ndarray) -> np.nd
     # Random mixtures stand for a wide view; its own components are picked for being smooth.
     y = np.hstack([unit_columns(v) @ rng.standard_normal((v.shape[1], LEADING)) for v in views])
 
-    ys = _filtered(y)
+    # A misfit that is lost in a loud stretch would stand out in a quiet one.
+    scale = loudness(y, np.hstack([known, curves[-1]]))
+    ys = _filtered(y, scale)
 
     def cost(columns: np.ndarray) -> tuple[np.ndarray, float]:
         """For each view; and the phi that suits most."""
         x = np.hstack([known, columns])
-        pairs = zip(_filtered(x), ys, strict=True)
+        pairs = zip(_filtered(x, scale), ys, strict=True)
         left = (without(basis(terms), own) for terms, own in pairs)
         misfit = np.log([np.sum(own**2, axis=0) + TINY for own in left])
         mean = misfit.min(axis=0).reshape(len(views), -1).mean(axis=1)
@@ -70,6 +72,8 @@ def trend(views: list[np.ndarray], known: np.ndarray, time: np.ndarray) -> np.nd
         """Each view's least cost, and the richest curve that any wants, with its phi."""
         costs, phis = zip(*(cost(np.hstack([own, steps])) for own in curves), strict=True)
         level = np.argmin(costs, axis=0).max()
+        # BIC leaves a misfit that is small in each column, but adds up over a wide view.
+        level = min(level + (level > 0), len(curves) - 1)
         return np.min(costs, axis=0), np.hstack([curves[level], steps]), phis[level]
 
     least, columns, phi = best(steps := time[:, :0])
@@ -83,6 +87,7 @@ def trend(views: list[np.ndarray], known: np.ndarray, time: np.ndarray) -> np.nd
     return columns
 
 
-def _filtered(rows: np.ndarray) -> list[np.ndarray]:
+def _filtered(rows: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
     """By each phi; and differenced twice, for a series whose slope wanders."""
-    return [*(changes(rows, phi)[2:] for phi in _PHIS), np.diff(rows, 2, axis=0)]
+    every = [*(changes(rows, phi)[2:] for phi in _PHIS), np.diff(rows, 2, axis=0)]
+    return [own / scale[2:] for own in every]

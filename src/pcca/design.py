@@ -72,7 +72,10 @@ def notes(study: Study, source: Source, layout: Layout) -> list[str]:
             f"Rows of {listed(layout.names[m] for m in timing.dependent)} are taken to depend on "
             f"their neighbours {order}; tests and limits allow for {', '.join(found)}."
             + f" They are so persistent that {', '.join(changes)} are those of the changes from "
-            "row to row." * bool(changes)
+            "row to row."
+            * bool(changes)
+            + " If the rows are merely sorted, pass time=None, or what sorts them as a covariate."
+            * ("time" not in source.structure)
         )
     if len(study.gross) and source.rows:
         labels = source.rows.labels[study.gross]

@@ -101,10 +101,7 @@ def _refitted(
         return found._replace(loadings=[Spread(w, w, w * np.nan, df) for w in values])
     own, scales = joint.candidate, loadings.refitted_strengths(judge.folds, joint.candidate)
     errors, stability = zip(
-        *(
-            loadings.jackknife(judge.folds, m, w[1:], scales[:, m])
-            for m, w in enumerate(own.weights)
-        ),
+        *(loadings.jackknife(judge.folds, m, w, scales[:, m]) for m, w in enumerate(own.weights)),
         strict=True,
     )
     strengths = found.components.strengths

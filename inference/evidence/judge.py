@@ -79,7 +79,7 @@ class Judge:
         return self._matched(own)
 
     def _stable(self, own: Candidate) -> Measured:
-        return self._matched(turning.stable(own.in_columns(self.views), self.folds))
+        return self._matched(turning.stable(own, self.folds))
 
     def _matched(self, own: Candidate) -> Measured:
         """Matching to the whole fit flatters the first of components that are nearly tied. So two
@@ -99,29 +99,41 @@ class Judge:
         )
 
     def _best(self, k: int) -> Candidate:
-        ridges = self._ridge.candidates(self.views, self._ridge.penalties(self.views), k)
-        rivals = [max(ridges, key=self._merit)]
-        penalty = rivals[0].penalty
-        if self.sparse:
-            rivals.append(refits.few_columns(self.folds, self.sparse, k))
-        # Under full noise the model's directions are all but the plain ones.
-        rivals += [] if self.spec.noise.correlated else self._model.candidates(self.views, k)
-        best = max(rivals, key=self._merit)
-        sizes = (min(view.shape) for view in self.adjusted.views)
-        for _ in range(_REWEIGHTINGS if penalty and max(sizes) <= refits.MOST_AXES else 0):
-            earlier, own = best, refits.reweighted(self.folds, best, penalty or 0.0)
-            if (best := max(earlier, own, key=self._merit)) is earlier:
-                break
-        return best
+        """Each fit takes the candidate that does best out of fold, not counting its own fold."""
+        rivals = self._ridge.candidates(self.views, self._ridge.penalties(self.views), k)
+        merits = list(map(self._merits, rivals))
 
-    def _merit(self, own: Candidate) -> float:
-        """The sum over components of the signed squares of how well their held-out parts agree.
-        It does not ask which refit's component is which, so no axes need be settled first."""
+        def enter(*more: Candidate) -> int:
+            """The leader's place."""
+            rivals.extend(more)
+            merits.extend(map(self._merits, more))
+            return int(np.argmax(merits, axis=0)[0])
+
+        penalty = rivals[enter()].penalty
+        if self.sparse:
+            enter(refits.few_columns(self.folds, self.sparse, k))
+        # Under full noise the model's directions are all but the plain ones.
+        best = enter(*[] if self.spec.noise.correlated else self._model.candidates(self.views, k))
+        if penalty and max(min(view.shape) for view in self.adjusted.views) <= refits.MOST_AXES:
+            for _ in range(_REWEIGHTINGS):
+                best = enter(refits.reweighted(self.folds, rivals[best], penalty))
+                if best < len(rivals) - 1:
+                    break
+        return refits.composed(self.folds, rivals, np.argmax(merits, axis=0))
+
+    def _merits(self, own: Candidate) -> np.ndarray:
+        """For each fit, the sum over components of the signed squares of how well the views'
+        held-out parts agree. It does not ask which refit's component is which.
+
+        A fold adds to that twice, as pupil and as teacher, so it is taken out twice.
+        """
         sizes = np.sqrt(np.einsum("mkk->m", own.grams[0]))
         parts = [without(self.adjusted.rows.known, scores) for scores in own.held_out]
         parts = [
             p * size / (np.linalg.norm(p) + TINY) for p, size in zip(parts, sizes, strict=True)
         ]
-        apart = np.sum(np.square(parts), axis=(0, 1))
-        agreement = (np.sum(np.sum(parts, axis=0) ** 2, axis=0) - apart) / (apart + TINY)
-        return float(agreement @ np.abs(agreement))
+        kept = np.hstack([self.folds.kept(fit) for fit in range(len(own.grams))]).T
+        apart = kept @ np.sum(np.square(parts), axis=0)
+        agreement = (kept @ np.sum(parts, axis=0) ** 2 - apart) / (apart + TINY)
+        merits = np.sum(agreement * np.abs(agreement), axis=1)
+        return 2 * merits - merits[0]

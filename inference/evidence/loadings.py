@@ -52,17 +52,20 @@ def refitted_strengths(folds: Folds, own: Candidate) -> np.ndarray:
 def jackknife(
     folds: Folds, m: int, weights: np.ndarray, scales: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A view's loadings' standard errors, from the refits' `weights` and strengths; and each
-    component's stability, which is the cosine expected between two studies' loadings."""
-    y, adjusted, refitted = folds.views[m], folds.adjusted, []
-    rows = adjusted.rows.weight * adjusted.present[m]
-    for fit, (w, scale) in enumerate(zip(weights, scales, strict=True), 1):
+    """A view's loadings' standard errors, from each fit's `weights` and the refits' strengths; and
+    each component's stability, which is the cosine expected between two studies' loadings."""
+    y, adjusted, refitted, found = folds.views[m], folds.adjusted, [], []
+    rows, whole = adjusted.rows.weight * adjusted.present[m], unit_columns(y @ weights[0])
+    for fit, (w, scale) in enumerate(zip(weights[1:], scales, strict=True), 1):
         kept = folds.kept(fit)
         df = adjusted.dfs[m] * (rows @ kept[:, 0]) / rows.sum()
-        refitted.append(y.T @ unit_columns(kept * (y @ w)) * scale / np.sqrt(max(df, 1)))
-    variance, wobble = (
-        (len(weights) - 1) * np.var(own, axis=0)
-        for own in (refitted, unit_columns(np.array(refitted)))
-    )
+        scores = unit_columns(kept * (y @ w))
+        refitted.append(y.T @ scores * scale / np.sqrt(max(df, 1)))
+        found.append(np.sum(scores * whole, axis=0) ** 2)
+    # A refit that found another component instead counts against stability, but says nothing of
+    # this one's loadings.
+    same = found >= np.minimum(np.median(found, axis=0), 1 / 2)
+    variance = (len(found) - 1) * np.var(refitted, axis=0, where=same[:, None])
+    wobble = (len(found) - 1) * np.var(unit_columns(np.array(refitted)), axis=0).sum(axis=0)
     # A filled cell does not vary as the real one would have.
-    return np.sqrt(variance) / adjusted.shares[m][:, None], 1 / (1 + wobble.sum(axis=0))
+    return np.sqrt(variance) / adjusted.shares[m][:, None], 1 / (1 + wobble)

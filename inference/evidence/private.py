@@ -44,14 +44,14 @@ def _of_view(folds: Folds, m: int, shared: np.ndarray) -> Private:
     axes = left.T @ (vectors / values)
     axes -= shared @ (slopes @ axes)
     weights, found = loadings.of_variates(adjusted, m, axes[:, :k])
-    sign, refits = signs([found]), []
+    sign, refits = signs([found]), [axes[:, :k]]
     for fit in range(1, len(folds.held) + 1):
         scores = folds.kept(fit) * vectors * values
         turn = np.linalg.eigh(scores.T @ scores)[1]
         refits.append(axes @ turn @ (matching(np.abs(turn[:k].T)) * np.sign(turn[:k].T)))
-    error, stability = loadings.jackknife(folds, m, np.array(refits), np.ones(len(refits)))
+    error, stability = loadings.jackknife(folds, m, np.array(refits), np.ones(len(folds.held)))
     found = found * sign
-    return Private(weights * sign, Spread(found, found, error, len(refits) - 1), stability)
+    return Private(weights * sign, Spread(found, found, error, len(folds.held) - 1), stability)
 
 
 def together(views: Sequence[Private]) -> Components:

@@ -41,9 +41,9 @@ class Candidate(NamedTuple):
         cls, folds: Folds, views: Sequence[int], fits: Sequence[tuple], penalty: float | None
     ) -> "Candidate":
         """From each fit's weights and Grams."""
-        weights = list(map(np.stack, zip(*(fit[0] for fit in fits), strict=True)))
+        weights, grams = _stacked(fits)
         scores = [folds.scores(m, w[1:]) for m, w in zip(views, weights, strict=True)]
-        return cls(weights, np.stack([fit[1] for fit in fits]), scores, penalty, {})
+        return cls(weights, grams, scores, penalty, {})
 
     def in_columns(self, views: Sequence[int]) -> "Candidate":
         own = zip(views, self.weights, strict=True)
@@ -51,8 +51,24 @@ class Candidate(NamedTuple):
         return self._replace(weights=weights, axes={})
 
 
+def composed(folds: Folds, rivals: Sequence[Candidate], choices: np.ndarray) -> Candidate:
+    """Of all the views, with each fit from the rival of its choice."""
+    chosen = {at: rivals[at].in_columns(range(len(folds.views))) for at in set(choices)}
+    fits = [_only(chosen[at][:2], fit) for fit, at in enumerate(choices)]
+    held_out = [np.empty(scores.shape) for scores in rivals[0].held_out]
+    for rows, at in zip(folds.held, choices[1:], strict=True):
+        for out, scores in zip(held_out, chosen[at].held_out, strict=True):
+            out[rows] = scores[rows]
+    return Candidate(*_stacked(fits), held_out, chosen[choices[0]].penalty, {})
+
+
+def _stacked(fits: Sequence[tuple]) -> tuple[list[np.ndarray], np.ndarray]:
+    weights, grams = zip(*fits, strict=True)
+    return list(map(np.stack, zip(*weights, strict=True))), np.stack(grams)
+
+
 def _only(fit: tuple[list[np.ndarray], np.ndarray], at: int = 0) -> tuple:
-    """One penalty's weights and Grams."""
+    """One of several fits' weights and Grams."""
     return [w[at] for w in fit[0]], fit[1][at]
 
 

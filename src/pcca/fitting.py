@@ -10,9 +10,11 @@ from pcca import design
 from pcca.errors import ConvergenceWarning, InputError, listed
 from pcca.fitted import Fit
 from pcca.inference.data.compressed import Compressed
+from pcca.inference.evidence.reach import can_hold_out
 from pcca.inference.evidence.study import Study, examine
 from pcca.inference.result import Result, analyse
 from pcca.inference.spec import Spec, Unsuitable
+from pcca.inference.summaries.canonical import pairs
 from pcca.inputs import codes, dataset, streaming
 from pcca.inputs.dataset import Source
 from pcca.inputs.digests import Digest
@@ -141,8 +143,18 @@ def plan(source: Source, request: Request) -> Plan:
     if source.missing_values:
         used += f" Took {listed(map(codes.spelt, source.missing_values))} as missing."
     source = source._replace(read=(*source.read, *notes, used))
-    notes = [*chosen, *notes, *design.notes(study, source, layout)]
+    notes = [*chosen, *notes, *design.notes(study, source, layout), *_not_held_out(study, layout)]
     return Plan(request, source, layout, study, data, spec, notes, own_rows)
+
+
+def _not_held_out(study: Study, layout: Layout) -> list[str]:
+    few = [
+        f"{layout.names[a]} ~ {layout.names[b]}"
+        for a, b in pairs(len(layout.views))
+        if not can_hold_out(study.adjusted.common(a, b)[1])
+    ]
+    why = "once the covariates are accounted for, too few units have both views to hold any out"
+    return [f"The held-out columns of {listed(few)} are empty: {why}."] if few else []
 
 
 def _own_rows(spec: Spec, source: Source, layout: Layout, data: Compressed) -> tuple | None:

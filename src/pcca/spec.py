@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from numbers import Integral
 from typing import Any
@@ -117,12 +117,16 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
         hyper = prior.for_views(dict(zip(layout.names, data.widths, strict=True)))
     except ValueError as error:
         raise InputError(str(error)) from None
+    compete = request.method == "auto" and method == "cavi"
+    if compete and options.starts is None and not NOISES[model].correlated:
+        # Restarts would only regroup weak private factors, which the default's tables do not use.
+        options = replace(options, starts=1)
     spec = Spec(
         model,
         NOISES.get(model, NOISES["gspcca-diag"]),
         tuple(map(_wide_enough, hyper, data.regressions())),
         method,
-        compete=request.method == "auto" and method == "cavi",
+        compete=compete,
         climbing=_climbing(options, model, method, len(data.ys)),
         sampling=_sampling(options, method),
         test="flips" if request.test == "auto" else request.test,

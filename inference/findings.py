@@ -43,7 +43,7 @@ class Findings(NamedTuple):
         """(views, k): whether the view is in a pair that lists the component."""
         out = np.zeros((len(self.loadings), self.components.loadings[0].shape[1]), bool)
         for pair, numbers in zip(canonical.pairs(len(out)), self.numbered(), strict=True):
-            out[np.ix_(pair, numbers[numbers < out.shape[1]])] = True
+            out[np.ix_(np.array(pair), numbers[numbers < out.shape[1]])] = True
         return out if self.numbers else out | True
 
 
@@ -52,11 +52,10 @@ def find(study: Study, spec: Spec, posterior: Posterior, linear: int) -> Finding
     point, shared = posterior.point, study.shared
     possible = [len(rho) for rho in canonical.correlations(point)]
     # PPCCA shows the dimension it was given; the others what is supported, and one more.
-    k, sizes = (
-        (posterior.n_components, possible)
-        if spec.model == "ppcca"
-        else (shared.total, shared.by_pair)
-    )
+    k, sizes = shared.total, shared.by_pair
+    if spec.model == "ppcca":
+        k = posterior.n_components
+        sizes = tuple(min(k, most) for most in possible)
     with threads_for(sum(y.size for y in study.sample.ys)):
         judge = Judge(study, spec, posterior)
         joint = judge.joint(k) if k else None

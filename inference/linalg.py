@@ -5,6 +5,7 @@ import numpy as np
 # Cross-products resolve singular values down to about 1e-8 of the largest; keep clear of that.
 RANK_TOLERANCE = 1e-6
 TINY = 1e-300
+EDGE_MARGIN = 1.1  # about how far the largest eigenvalue of noise strays, at 50 x 50
 # Up to this size a whole eigendecomposition takes a few hundredths of a second.
 _EXACT_UP_TO = 500
 
@@ -97,12 +98,14 @@ def matching(likeness: np.ndarray) -> np.ndarray:
 
 
 def count_spikes(
-    values: np.ndarray, shape: tuple[int, int], total: float | None = None, margin: float = 1.1
+    values: np.ndarray,
+    shape: tuple[int, int],
+    total: float | None = None,
+    margin: float = EDGE_MARGIN,
 ) -> int:
     """How many singular values stand clear of the Marchenko-Pastur edge of those below them.
 
-    `total` is the sum of all their squares, if only the leading ones are given. The default
-    `margin` is about the edge's own fluctuation at 50 x 50.
+    `total` is the sum of all their squares, if only the leading ones are given.
     """
     squares, k = values**2, np.arange(len(values))
     short, long = (np.maximum(side - k, 1) for side in sorted(shape))

@@ -47,3 +47,10 @@ def assert_same(a, b, tolerance=1e-6):
         keys = list(tables[0].columns[:3])
         left, right = (table.sort_values(keys, ignore_index=True) for table in tables)
         pd.testing.assert_frame_equal(left, right, rtol=tolerance, atol=tolerance)
+
+
+def without_empty(table, columns):
+    """Without the columns that an older format lacked, which must hold nothing."""
+    there = table.columns.intersection(columns)
+    assert table[there].isna().all(axis=None)
+    return table.drop(columns=there) if len(there) else table

@@ -46,7 +46,7 @@ def test_tables_have_the_documented_form():
         *held_out,
     ]
     assert list(result.coefficients) == ["view", "feature", "covariate", *ends]
-    assert list(result.loadings) == ["view", "feature", "component", *ends]
+    assert list(result.loadings) == ["view", "feature", "component", *ends, "q_value"]
     assert len(result.loadings) == 9 * result.n_shared
     assert result.correlations.estimate.is_monotonic_decreasing
     assert type(result.objective) is np.ndarray

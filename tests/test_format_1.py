@@ -10,16 +10,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from cases import assert_same, fit
+from cases import assert_same, fit, without_empty
 from test_streaming import assert_same_posterior
 
 import pcca
+from pcca.archive import FORMAT_VERSION
 from pcca.cli import main
 
 SAVED = Path(__file__).parent / "saved"
 OLD = runpy.run_path(str(SAVED / "format-1" / "make.py"))
 RECORD = json.loads(gzip.decompress((SAVED / "format-1" / "answers.json.gz").read_bytes()))
-HELD_OUT = ["held_out", "held_out_lower", "held_out_upper"]
+NEW = ["held_out", "held_out_lower", "held_out_upper", "q_value"]
 
 
 def format_of(path):
@@ -34,16 +35,11 @@ def unpacked(name, folder):
     return path
 
 
-def without_new_columns(correlations):
-    assert correlations[HELD_OUT].isna().all(axis=None)
-    return correlations.drop(columns=HELD_OUT)
-
-
 def assert_as_recorded(result, name):
     assert OLD["facts"](result) == RECORD[name]["facts"]
     tables = OLD["answers"](result)
     for key, recorded in RECORD[name]["tables"].items():
-        table = without_new_columns(tables[key]) if key.startswith("corr") else tables[key]
+        table = without_empty(tables[key], NEW)
         ours, theirs = pd.DataFrame(**table.to_dict("split")), pd.DataFrame(**recorded)
         pd.testing.assert_frame_equal(ours, theirs, rtol=1e-9, atol=1e-12, obj=key)
 
@@ -59,7 +55,7 @@ def test_old_fits_keep_their_answers_and_save_again(name, tmp_path):
 
     result.save(again, rows=name == "gaps")
     loaded = pcca.load(again)
-    assert (format_of(again), loaded.summary()) == (2, result.summary())
+    assert (format_of(again), loaded.summary()) == (FORMAT_VERSION, result.summary())
     assert_as_recorded(loaded, name)
     xr.testing.assert_allclose(loaded.to_arviz(), result.to_arviz())
 
@@ -77,7 +73,7 @@ def test_the_penguins():
     result, (views, x) = pcca.load(SAVED / "format-1.nc"), pcca.penguins()
     for name in ("correlations", "coefficients", "loadings"):
         table, expected = getattr(result, name), pd.read_csv(SAVED / f"format-1-{name}.csv")
-        table = without_new_columns(table) if name == "correlations" else table
+        table = without_empty(table, NEW)
         pd.testing.assert_frame_equal(table, expected, check_dtype=False)
     assert (result.n_shared, result.n_rows, result.settings["model"]) == (1, 333, "bpcca")
     mass = result.predict({"bill": views["bill"][:1]}, x[:1])["body"].body_mass_g[0]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from cases import fit
+from cases import fit, without_empty
 
 import pcca
 
@@ -29,7 +29,7 @@ def test_fits_keep_their_answers(name, tmp_path):
     assert result.settings["added_terms"] or name != "added-terms"
     tables = MADE["answers"](result)
     for key, recorded in RECORD[name]["tables"].items():
-        ours = pd.DataFrame(**tables[key].to_dict("split"))
+        ours = pd.DataFrame(**without_empty(tables[key], ["q_value"]).to_dict("split"))
         # Draws and predictive limits are made anew from the seed, by this machine's LAPACK.
         pd.testing.assert_frame_equal(ours, pd.DataFrame(**recorded), rtol=1e-6, obj=key)
 

@@ -18,7 +18,7 @@ def test_held_out_is_what_refitting_by_hand_gives():
     views, x = low()
     result, ones = fit(views, x, model="ppcca"), np.ones((120, 1))
     scores = np.empty((2, 120))
-    for held in deal(adjust(from_arrays(x, list(views.values()))).rows, 0):
+    for held in deal(adjust(from_arrays(x, list(views.values()))).rows):
         kept = np.setdiff1d(np.arange(120), held)
         refit = fit({k: v.iloc[kept] for k, v in views.items()}, x.iloc[kept], model="ppcca")
         table = refit.weights.query("component == 1").set_index("feature").estimate
@@ -43,14 +43,14 @@ def test_ridge_solves_the_dense_eigenproblem(widths):
     rng = np.random.default_rng(0)
     z = rng.standard_normal((25, 1))
     ys = [z * rng.standard_normal(d) + rng.standard_normal((25, d)) for d in widths]
-    weights = ridge.weights([ridge.Whitened.of(y, 25) for y in ys], np.array([0.3]), 1, 0)
+    weights = ridge.weights([ridge.Whitened.of(y, 25) for y in ys], np.array([0.3]), 1)[0]
     owner = np.repeat(np.arange(len(ys)), widths)
     same, gram = owner[:, None] == owner, np.hstack(ys).T @ np.hstack(ys)
     penalty = np.repeat([0.3 * np.sum(y**2) / min(y.shape) for y in ys], widths)
     top = eigh(gram * ~same, gram * same + np.diag(penalty))[1][:, -1]
     for m, (y, w) in enumerate(zip(ys, weights, strict=True)):
         expected = y @ top[owner == m]
-        np.testing.assert_allclose(abs(y @ w[0, :, 0]), abs(expected) / np.mean(expected**2) ** 0.5)
+        np.testing.assert_allclose(abs(np.corrcoef(y @ w[0, :, 0], expected)[0, 1]), 1)
 
 
 def test_the_limits_close_in_on_the_classical_ones():

@@ -151,7 +151,11 @@ def test_any_names_and_values_come_back(tmp_path):
     }
     archive.write(tmp_path / "odd.nc", "fit", content, False)
     number, back = archive.read(tmp_path / "odd.nc", "fit", {})
-    assert (number, list(back), back["$type"]) == (2, list(content), content["$type"])
+    assert (number, list(back), back["$type"]) == (
+        archive.FORMAT_VERSION,
+        list(content),
+        content["$type"],
+    )
     for key in (("a", 1), "long"):
         for ours, theirs in zip(back[key], content[key], strict=True):
             np.testing.assert_array_equal(ours, theirs, strict=True)

@@ -12,9 +12,10 @@ from pcca.inference.linalg import RANK_TOLERANCE, shortened
 FOLDS = 10  # a refit then sees 90% of the rows, and reaches nearly what the whole fit does
 
 
-def deal(rows: Rows, seed: int = 0) -> list[np.ndarray]:
-    """The rows of each fold. Dealing the units in order of size keeps the folds alike."""
-    shuffled = np.random.default_rng(seed).permutation(len(rows.sizes))
+def deal(rows: Rows) -> list[np.ndarray]:
+    """The rows of each fold. Dealing the units in order of size keeps the folds alike. They are
+    the same under every seed, so that a study has one answer."""
+    shuffled = np.random.default_rng(0).permutation(len(rows.sizes))
     order = shuffled[np.argsort(-np.round(rows.sizes[shuffled]), kind="stable")]
     fold = np.argsort(order)[rows.unit] % FOLDS
     return [np.flatnonzero(fold == number) for number in range(fold.max() + 1)]

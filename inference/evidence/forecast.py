@@ -83,7 +83,7 @@ def learn(study: Study, spec: Spec, posterior: Posterior) -> Forecast | None:
     if spec.noise.correlated or not sample.is_real or sample.n_rows > _MOST_ROWS:
         return None
     kept = np.setdiff1d(np.arange(sample.n_rows), study.gross)
-    fold = _folds(study, spec.seed)[kept]
+    fold = _folds(study)[kept]
     blocks = [block[kept] for block in (sample.x[:, 1:], *sample.ys)]
     counts = [np.bincount(fold, ~np.isnan(y).all(axis=1)) for y in blocks[1:]]
     if min(own.sum() - own.max() for own in counts) < _FEWEST_ROWS:
@@ -92,13 +92,13 @@ def learn(study: Study, spec: Spec, posterior: Posterior) -> Forecast | None:
         return _Lesson(blocks, posterior.point, fold).forecast()
 
 
-def _folds(study: Study, seed: int) -> np.ndarray:
+def _folds(study: Study) -> np.ndarray:
     """Each row's fold. A series is cut into long stretches, since its levels are predicted."""
     design, fold = study.design, np.empty(study.sample.n_rows, int)
     if design.groups is None and design.clock and study.timing.dependent:
         held = np.array_split(design.clock.order, FOLDS)
     else:
-        held = deal(study.adjusted.rows, seed)
+        held = deal(study.adjusted.rows)
     for number, rows in enumerate(held):
         fold[rows] = number
     return fold

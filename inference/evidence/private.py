@@ -9,7 +9,7 @@ from pcca.inference.arrays import threads_for
 from pcca.inference.evidence import loadings
 from pcca.inference.evidence.adjusted import Adjusted
 from pcca.inference.evidence.folds import Folds, deal
-from pcca.inference.linalg import RANK_TOLERANCE, count_spikes, matching, principal
+from pcca.inference.linalg import EDGE_MARGIN, RANK_TOLERANCE, TINY, matching, principal
 from pcca.inference.summaries.canonical import signs
 from pcca.inference.summaries.components import Components
 from pcca.inference.summaries.estimates import Spread
@@ -37,11 +37,12 @@ def find(adjusted: Adjusted, shared: Sequence[np.ndarray]) -> list[Private]:
 def _of_view(folds: Folds, m: int, shared: np.ndarray) -> Private:
     adjusted, y = folds.adjusted, folds.views[m]
     slopes = np.linalg.lstsq(variates := y @ shared, y, rcond=RANK_TOLERANCE)[0]
-    left = y - variates @ slopes
-    vectors, values = principal(left, _SPAN)
-    shape = adjusted.dfs[m] - len(slopes), y.shape[1] - len(slopes)
-    k = min(count_spikes(values, shape, np.sum(left**2)), _MOST)
-    axes = left.T @ (vectors / values)
+    scale = np.linalg.norm(y, axis=0) + TINY
+    vectors, values = principal(left := (y - variates @ slopes) / scale, _SPAN)
+    # Horn's parallel analysis, by Marchenko and Pastur's edge for independent columns.
+    edge = 1 + np.sqrt(y.shape[1] / max(adjusted.dfs[m], 1))
+    k = min(int(np.sum(values**2 > EDGE_MARGIN * edge**2)), _MOST)
+    axes = left.T @ (vectors / values) / np.maximum(scale, RANK_TOLERANCE * scale.max())[:, None]
     axes -= shared @ (slopes @ axes)
     weights, found = loadings.of_variates(adjusted, m, axes[:, :k])
     sign, refits = signs([found]), [axes[:, :k]]

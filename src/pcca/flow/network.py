@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
@@ -13,6 +12,7 @@ from pcca.flow.entropy import REDUCED, limits
 from pcca.flow.measure import DeterminedError, Setup
 from pcca.flow.plan import Request
 from pcca.flow.series import Series
+from pcca.inference.evidence.members import false_discovery_rates
 
 _VALUES_A_BATCH = 4_000_000
 
@@ -68,7 +68,7 @@ def flow_network(
     pairs = [(a.name, b.name) for a in series for b in series if a is not b]
     names = ["source", "target", "bits", "p_value", "lower", "upper"]
     table = pd.DataFrame([(*pair, *found[pair]) for pair in pairs], columns=names)
-    table.insert(4, "q_value", _false_discovery_rates(table.p_value.to_numpy()))
+    table.insert(4, "q_value", false_discovery_rates(table.p_value.to_numpy()))
     table.attrs["notes"] = list(dict.fromkeys(notes))
     return table
 
@@ -94,9 +94,3 @@ def _batches(
             (setup, sources[start : start + size]) for start in range(0, len(sources), size)
         ]
     return batches
-
-
-def _false_discovery_rates(p_values: np.ndarray) -> np.ndarray:
-    from scipy.stats import false_discovery_control
-
-    return false_discovery_control(p_values)

@@ -106,12 +106,6 @@ class Tables:
         return [*self._shared_numbers, *rest]
 
     @property
-    def _shown(self) -> Components:
-        """Their weights and loadings side by side."""
-        sides = (zip(*(own[at] for own in self._sets), strict=True) for at in (0, 1))
-        return Components(*(list(map(np.hstack, side)) for side in sides))  # type: ignore[arg-type]
-
-    @property
     def _sets(self) -> list[Components]:
         """The shared components, and the private ones if the tables list them."""
         rest = self._result.private if self._private else []
@@ -125,8 +119,8 @@ class Tables:
         def table(m: int, view: Block, numbers: list[int], own: Any) -> pd.DataFrame:
             values = self._with_limits(own.loadings if own else findings.loadings[m])
             out = _long(view, "component", numbers, values * view.scale[:, None])
-            known = findings.q_values and not own
-            return out.assign(q_value=findings.q_values[m][view.order].ravel() if known else np.nan)
+            q_values = None if own else findings.q_values
+            return out.assign(q_value=q_values[m][view.order].ravel() if q_values else np.nan)
 
         return self._by_component(table)
 
@@ -161,7 +155,7 @@ class Tables:
             found.append(rest := private.together(result.private))
             numbers += itertools.chain(*self._private_numbers)
             kinds += ["private"] * (len(numbers) - len(kinds))
-            takes_part = np.hstack([takes_part, rest.strengths > 0])
+            takes_part = np.hstack([takes_part, np.array(rest.strengths, bool)])
             own = np.concatenate([view.stability for view in result.private])
             stability = np.hstack([stability, np.tile(own, (len(names), 1))])
         given = result.posterior.point, self._layout.x_covariance

@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from itertools import combinations
 from pathlib import Path
 
@@ -16,10 +17,13 @@ from calibration import quiet_fit
 from common import HERE, peer_python, real_data, run_named, show
 from scipy.optimize import linear_sum_assignment
 
+from pcca.inference.data.compressed import regress
+
 NAMES = ("breast_tcga, two views", "breast_tcga", "liver", "cll")
 SPLITS = range(10)
 
 
+@cache
 def study(name):
     views, x = real_data(sys.argv[1], name.split(",")[0])
     return dict(list(views.items())[: 2 if "two" in name else None]), x
@@ -34,12 +38,16 @@ def halves(views, x, seed):
 def adjusted(table, x):
     """Each column's residuals, on the rows that have it."""
     design = np.column_stack([np.ones(len(x)), pd.get_dummies(x, drop_first=True, dtype=float)])
+    values, gaps = table.to_numpy(float), table.isna().to_numpy()
+    left = regress(design, values, gaps, np.sum(~gaps, axis=0)).residuals
+    return pd.DataFrame(left, table.index, table.columns).mask(gaps)
 
-    def residuals(column):
-        there = column.notna()
-        return column - design @ np.linalg.lstsq(design[there], column[there])[0]
 
-    return table.apply(residuals)
+@cache
+def fitted(name, seed):
+    """For each half of one split: its fit, itself, and the other half."""
+    pair = halves(*study(name), seed)
+    return [(quiet_fit(*own), own, other) for own, other in (pair, pair[::-1])]
 
 
 def reached(a, b, x):
@@ -68,12 +76,12 @@ def promised_and_kept(fit, other):
     return pd.concat(parts) if fit.n_shared else table[:0]
 
 
-def weakened(views, x, seed, share=1.5):
-    """The last view plus a multiple of other rows' values."""
+def weakened(views, x, seed):
+    """The last view plus other rows' values, which halves its linked share of variance."""
     *_, (name, view) = views.items()
     there = view.dropna(how="all")
     noise = there.sample(frac=1, random_state=seed).fillna(there.mean()).set_axis(there.index)
-    return views | {name: view + share * noise}, x
+    return views | {name: view + noise}, x
 
 
 def held_out():
@@ -81,8 +89,11 @@ def held_out():
     for name, weak in [(name, weak) for weak in (False, True) for name in NAMES]:
         tables = []
         for seed in SPLITS:
-            pair = [weakened(*h, seed) if weak else h for h in halves(*study(name), seed)]
-            tables += [promised_and_kept(quiet_fit(*a), b) for a, b in (pair, pair[::-1])]
+            if weak:
+                own, other = (weakened(*half, seed) for half in halves(*study(name), seed))
+                tables.append(promised_and_kept(quiet_fit(*own), other))
+            else:
+                tables += [promised_and_kept(fit, other) for fit, _, other in fitted(name, seed)]
         found = pd.DataFrame([t[["held_out", "kept", "estimate"]].mean() for t in tables if len(t)])
         row = {"data": name, "weakened": weak, "halves with a link": len(found)}
         rows.append(row | dict(found.mean()))
@@ -127,9 +138,7 @@ def by_tool(fit, own, other, answer):
 def peers():
     rows = []
     for name in NAMES:
-        pairs = [halves(*study(name), seed) for seed in SPLITS]
-        runs = [(quiet_fit(*a), a, b) for pair in pairs for a, b in (pair, pair[::-1])]
-        jobs = []
+        runs, jobs = [run for seed in SPLITS for run in fitted(name, seed)], []
         for fit, own, _ in runs:
             gappy, filled = for_peers(fit, own)
             filled = [
@@ -161,8 +170,8 @@ def stability():
     rows = []
     for name in NAMES:
         found = []
-        for seed in SPLITS[:5]:
-            fits = [quiet_fit(*half) for half in halves(*study(name), seed)]
+        for seed in SPLITS:
+            fits = [run[0] for run in fitted(name, seed)]
             for view in fits[0].view_names if all(fit.n_shared for fit in fits) else []:
                 a, b = (
                     f.loadings.query("view == @view").pivot(
@@ -189,8 +198,8 @@ def other_seeds():
     for name in NAMES:
         lowest = []
         for seed in SPLITS:
-            half = halves(*study(name), seed)[0]
-            a, b = (quiet_fit(*half, seed=own).transform() for own in (0, seed + 1))
+            fit, half, _ = fitted(name, seed)[0]
+            a, b = fit.transform(), quiet_fit(*half, seed=seed + 1).transform()
             lowest += [a.corrwith(b).fillna(0).min()] if a.shape[1] or b.shape[1] else []
         rows.append({"data": name, "lowest": min(lowest), "median": np.median(lowest)})
     show("The least alike component's scores under two seeds", rows)
@@ -230,4 +239,4 @@ def drivers():
 
 
 if __name__ == "__main__":
-    run_named([held_out, peers, stability, other_seeds, planted, drivers])
+    run_named([planted, drivers, held_out, stability, peers, other_seeds])

@@ -9,7 +9,7 @@ from pcca.inference.evidence import count, loadings, members, sandwich
 from pcca.inference.evidence.judge import Judge
 from pcca.inference.evidence.reach import Measured, can_hold_out
 from pcca.inference.evidence.study import Study
-from pcca.inference.posterior import Posterior
+from pcca.inference.posterior import Params, Posterior
 from pcca.inference.spec import Spec
 from pcca.inference.summaries import canonical
 from pcca.inference.summaries.components import Components
@@ -47,7 +47,7 @@ class Findings(NamedTuple):
         return out if self.numbers else out | True
 
 
-def find(study: Study, spec: Spec, posterior: Posterior, linear: int) -> Findings:
+def find(study: Study, spec: Spec, posterior: Posterior, linear: int, kept: dict) -> Findings:
     """The covariates after the first `linear` are added terms."""
     point, shared = posterior.point, study.shared
     possible = [len(rho) for rho in canonical.correlations(point)]
@@ -57,13 +57,13 @@ def find(study: Study, spec: Spec, posterior: Posterior, linear: int) -> Finding
         k = posterior.n_components
         sizes = tuple(min(k, most) for most in possible)
     with threads_for(sum(y.size for y in study.sample.ys)):
-        judge = Judge(study, spec, posterior)
+        judge = Judge(study, spec, posterior, kept)
         joint = judge.joint(k) if k else None
         components = Components.of_model(point, canonical.components(point, k))
         if joint and spec.compete:
-            numbers = count.listed(np.nan_to_num(joint.middle()), sizes)
+            numbers = count.listed(joint.shared(), sizes)
         else:
-            numbers = count.listed(np.array(canonical.along(point, components.loadings)), sizes)
+            numbers = count.listed(_shared(point, components), sizes)
         supported = [own[:size] for own, size in zip(numbers, sizes, strict=True)]
         brackets = joint.brackets(supported) if joint else [Bracket.unknown(k) for _ in sizes]
         if joint and spec.compete:
@@ -89,6 +89,12 @@ def find(study: Study, spec: Spec, posterior: Posterior, linear: int) -> Finding
             own_values = zip(brackets, canonical.listed(point, values, numbers), strict=True)
             found = found._replace(correlations=[b._replace(value=rho) for b, rho in own_values])
         return found._replace(coefficients=[*sandwich.coefficients(study, point, linear)])
+
+
+def _shared(point: Params, components: Components) -> np.ndarray:
+    """As `Measured.shared`, by the model."""
+    parts = np.array([np.sum(w * own, axis=0) for w, own in zip(*components[:2], strict=True)])
+    return np.array(canonical.along(point, components.loadings)) * canonical.products(parts)
 
 
 def _refitted(

@@ -22,7 +22,8 @@ from pcca.inference.summaries import mixing
 
 class Result:
     """What needs refits may be given as a function, which runs when that is first read. The
-    `design` is about single rows, and is saved only with those."""
+    `design` is about single rows, and is saved only with those. What is `kept` for a later fit to
+    start from is never saved."""
 
     def __init__(
         self,
@@ -35,6 +36,7 @@ class Result:
         private: list[Private] | Callable[["Result"], list[Private]] | None = None,
     ) -> None:
         self.posterior, self.tests, self.count, self.design = posterior, tests, count, design
+        self.kept: dict[str, Any] = {}
         own = partial(private, self) if callable(private) else private or []
         self._waiting = {"findings": findings, "forecast": forecast, "private": own}
 
@@ -62,16 +64,21 @@ class Result:
 
 
 def analyse(
-    study: Study, data: Compressed, spec: Spec, linear: int, rows: tuple | None
+    study: Study,
+    data: Compressed,
+    spec: Spec,
+    linear: int,
+    rows: tuple | None,
+    posterior: Posterior | None = None,
 ) -> tuple[Result, list[str]]:
-    """Fit the model. Also returns what is wrong with a sampler's run.
+    """Fit the model, unless given its `posterior`. Also returns the faults of a sampler's run.
 
     The covariates after the first `linear` are added terms. `rows` are for a likelihood of the
     user's own.
     """
     sample, shared = study.sample, study.shared
     with threads_for(data.cells):
-        posterior = run(sample, data, spec, shared.total, rows)
+        posterior = posterior or run(sample, data, spec, shared.total, rows)
     if spec.count == "ard" and posterior.factors is not None:
         shared = count.by_ard(posterior.factors.relevance(), data.widths)
     elif isinstance(spec.n_components, str):
@@ -80,10 +87,13 @@ def analyse(
     if spec.method in ("gibbs", "nuts"):
         faults = mixing.faults(posterior.distribution.draws(), shared.by_pair)
         posterior = posterior._replace(converged=not faults)
-    find = partial(findings.find, study._replace(shared=shared), spec, posterior, linear)
+    kept: dict[str, Any] = {}
+    find = partial(findings.find, study._replace(shared=shared), spec, posterior, linear, kept)
     learn = partial(forecast.learn, study, spec, posterior) if spec.compete else None
     rest = partial(_private, study)
-    return Result(posterior, study.tests, shared, find, learn, study.design, rest), faults
+    result = Result(posterior, study.tests, shared, find, learn, study.design, rest)
+    result.kept = kept
+    return result, faults
 
 
 def _private(study: Study, result: Result) -> list[Private]:

@@ -62,7 +62,8 @@ class Spec(NamedTuple):
     `model` is a name; where it is "custom", `custom` is the user's NumPyro model, and `noise`
     serves only to find a start. `n_components` is a number, PPCCA's "bic" or "cv", or None for
     as many as the data use. With `compete`, ridge-regularised directions vie with the model's.
-    `count` is "evidence" or "ard". `track(label, total)` shows progress.
+    `count` is "evidence" or "ard". `track(label, total)` shows progress. `init` is a
+    `warm.Earlier` to start from.
     """
 
     model: str
@@ -79,6 +80,7 @@ class Spec(NamedTuple):
     seed: int = 0
     custom: Callable[..., Any] | None = None
     track: Callable[[str, int], AbstractContextManager[Advance]] = silently
+    init: Any = None
 
     @property
     def shows_posterior(self) -> bool:

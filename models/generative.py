@@ -23,21 +23,31 @@ Views = Sequence[Array]
 def ard(view: int, width: int, n_covariates: int, n_components: int, hyper: Hyper) -> Array:
     """Column k of W is N(0, I / alpha_k), so that a view can switch a column off.
 
-    Given an `effect_sd`, the covariates' columns have that fixed spread instead.
+    Given an `effect_sd`, the covariates' columns have that fixed spread instead, except for the
+    entries that are `known`.
     """
     fixed = jnp.array([] if hyper.effect_sd is None else [hyper.effect_sd] * n_covariates)
     columns = n_covariates + n_components
     gamma = dist.Gamma(hyper.ard_shape, hyper.ard_rate)
     alpha = numpyro.sample(f"alpha_{view}", gamma.expand([columns - len(fixed)]).to_event(1))
-    normal = dist.Normal(0.0, jnp.concatenate([fixed, alpha**-0.5]))
-    return numpyro.sample(f"w_{view}", normal.expand([width, columns]).to_event(2))
+    sd = jnp.tile(jnp.concatenate([fixed, alpha**-0.5]), (width, 1))
+    return numpyro.sample(f"w_{view}", with_known(sd, hyper).to_event(2))
+
+
+def with_known(sd: Array, hyper: Hyper) -> dist.Normal:
+    """N(0, sd^2), but for the entries that have a prior of their own."""
+    if not hyper.known:
+        return dist.Normal(0.0, sd)
+    rows, columns, means, sds = map(jnp.array, zip(*hyper.known, strict=True))
+    return dist.Normal(
+        jnp.zeros(sd.shape).at[rows, columns].set(means), sd.at[rows, columns].set(sds)
+    )
 
 
 def weak(view: int, width: int, n_covariates: int, n_components: int, hyper: Hyper) -> Array:
     """Stands in for PPCCA's free parameters: W_x ~ N(0, 100^2) and W_z ~ N(0, 1)."""
     scale = jnp.concatenate([jnp.full(n_covariates, 100.0), jnp.ones(n_components)])
-    normal = dist.Normal(0.0, scale)
-    return numpyro.sample(f"w_{view}", normal.expand([width, len(scale)]).to_event(2))
+    return numpyro.sample(f"w_{view}", with_known(jnp.tile(scale, (width, 1)), hyper).to_event(2))
 
 
 def isotropic_noise(view: int, width: int, hyper: Hyper) -> Array:
@@ -102,3 +112,4 @@ PPCCA = Model(weak, full_noise)
 BPCCA = Model(ard, full_noise)
 GSPCCA = Model(ard, isotropic_noise)
 GSPCCA_DIAG = Model(ard, diagonal_noise)
+BUILT_IN = {"ppcca": PPCCA, "bpcca": BPCCA, "gspcca": GSPCCA, "gspcca-diag": GSPCCA_DIAG}

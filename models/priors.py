@@ -11,7 +11,10 @@ WIDE = 1000.0
 
 
 class Hyper(NamedTuple):
-    """One view's hyperparameters. Without an `effect_sd`, W_x is under ARD like W_z."""
+    """One view's hyperparameters. Without an `effect_sd`, W_x is under ARD like W_z.
+
+    `known` lists the (row, column, mean, sd) of entries of W_x with a normal prior of their own.
+    """
 
     ard_shape: float
     ard_rate: float
@@ -20,6 +23,7 @@ class Hyper(NamedTuple):
     wishart_df: float
     wishart_scale: float
     effect_sd: float | None = WIDE
+    known: tuple[tuple[int, int, float, float], ...] = ()
 
 
 def default_hyper(width: int) -> Hyper:
@@ -39,6 +43,9 @@ class Prior:
 
     Each hyperparameter is a number, a sequence with an entry for each view, or a dict by view name.
     Whatever is left out comes from `default_hyper`.
+
+    `effects` may also say what is known of single effects, in the units of `fit.coefficients`, as
+    {(view, feature, covariate): (mean, sd)}.
     """
 
     ard_shape: PerView = None
@@ -47,24 +54,32 @@ class Prior:
     noise_rate: PerView = None
     wishart_df: PerView = None
     wishart_scale: PerView = None
-    effects: str | None = None
+    effects: str | Mapping[tuple[str, str, str], tuple[float, float]] | None = None
 
     def __post_init__(self) -> None:
-        for field in fields(self)[:-1]:
+        for field in fields(self):
             value = getattr(self, field.name)
             if isinstance(value, Mapping):
                 object.__setattr__(self, field.name, _ByName(value.items()))
-            elif isinstance(value, Sequence):
+            elif isinstance(value, Sequence) and not isinstance(value, str):
                 object.__setattr__(self, field.name, tuple(value))
+
+    @property
+    def known(self) -> dict[Any, Any]:
+        """What `effects` says of single effects."""
+        return dict(self.effects) if isinstance(self.effects, _ByName) else {}
 
     def for_views(self, widths: Mapping[str, int]) -> tuple[Hyper, ...]:
         """The hyperparameters of views with these names and widths."""
-        if self.effects not in (None, "ard"):
-            raise ValueError(f"the prior's effects must be None or 'ard', not {self.effects!r}")
+        if self.effects not in (None, "ard") and not isinstance(self.effects, _ByName):
+            raise ValueError(
+                "the prior's effects must be None, 'ard' or a dict from (view, feature, covariate) "
+                f"to (mean, sd), not {self.effects!r}"
+            )
         given: dict[str, Any] = {
-            key: _spread(key, getattr(self, key), list(widths)) for key in Hyper._fields[:-1]
+            key: _spread(key, getattr(self, key), list(widths)) for key in Hyper._fields[:-2]
         }
-        given["effect_sd"] = dict.fromkeys(widths if self.effects else ())
+        given["effect_sd"] = dict.fromkeys(widths if self.effects == "ard" else ())
         return tuple(
             default_hyper(width)._replace(**{k: v[name] for k, v in given.items() if name in v})
             for name, width in widths.items()

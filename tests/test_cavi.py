@@ -26,7 +26,7 @@ KINDS = {"isotropic": Isotropic, "diagonal": Diagonal, "full": Full}
 VARIANTS = [*((kind, False) for kind in KINDS), ("full", True)]
 K = 3
 positive = st.floats(-3, 1).map(lambda power: 10**power)
-hypers = st.builds(Hyper, *[positive] * 6)
+hypers = st.builds(Hyper, *[positive] * 6, known=st.just(()))
 both_priors = pytest.mark.parametrize("effect_sd", [WIDE, None])
 update_ard = partial(cavi.reparametrise, shift=False, rotate=False)
 

@@ -54,17 +54,26 @@ class Forecast(NamedTuple):
                 rows, rule = (kind == number) & gaps.any(axis=1), self.rules[m][number]
                 blocks = [block[rows] for block in (x, *ys)]
                 ridge, nominal = self.axes.predict(rule.ridge, m + 1, blocks)
-                mean[rows] = ridge + rule.trust * (mean[rows] - ridge)
-                variance[rows] = gaps[rows] * self._error(m, rule, blocks, nominal)
+                plain, lost = self._fallback(m, rule, blocks, nominal)
+                mixed = ridge + rule.trust * (mean[rows] - ridge)
+                mean[rows] = np.where(gaps[rows], mixed + lost * (plain - mixed), y[rows])
+                worse = np.maximum(self.rules[m][ALONE].error - rule.error, 0)
+                variance[rows] = gaps[rows] * (rule.error + lost * worse)
         return np.hstack(means), np.hstack(variances) * self._remoteness(x)[:, None]
 
-    def _error(self, m: int, rule: Rule, blocks: Blocks, nominal: np.ndarray) -> np.ndarray:
-        """As a row has fewer cells than those that measured the rule's error, that rises toward
-        the error from the covariates alone, in step with the nominal variance."""
-        most = self.axes.predict(rule.ridge, m + 1, _given([b[:1] for b in blocks], ALONE, 0))[1]
+    def _fallback(
+        self, m: int, rule: Rule, blocks: Blocks, nominal: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The prediction from the covariates alone, and the share of the rule's gain over it that
+        is lost. A rule suits rows like those that measured it, so a row with fewer cells is drawn
+        toward that prediction by that share."""
+        alone = _given(blocks, ALONE, 0)
+        most = self.axes.predict(rule.ridge, m + 1, [block[:1] for block in alone])[1]
         span = np.maximum(most - rule.nominal, TINY)
-        lost = np.clip(nominal - rule.nominal, 0, span) / span
-        return rule.error + lost * np.maximum(self.rules[m][ALONE].error - rule.error, 0)
+        plain = self.axes.predict(self.rules[m][ALONE].ridge, m + 1, alone)[0]
+        kept = 1 - np.clip(nominal - rule.nominal, 0, span) / span
+        # What is nominally kept is a fit in sample, and out of sample about its square holds.
+        return plain, 1 - kept**2
 
     def _remoteness(self, x: np.ndarray) -> np.ndarray:
         """One plus each row's leverage among the covariates, over that of a usual new row. A

@@ -20,7 +20,10 @@ _REWEIGHTINGS = 3  # each doubles the power of a column's loading, so by then a 
 
 
 class Judge:
-    def __init__(self, study: Study, spec: Spec, posterior: Posterior) -> None:
+    """It leaves the model's refits in `kept`, for a later fit to start from."""
+
+    def __init__(self, study: Study, spec: Spec, posterior: Posterior, kept: dict) -> None:
+        self.kept = kept
         self.adjusted, self.count = study.adjusted, study.shared
         self.spec, self.posterior = spec, posterior
         self.folds = Folds(self.adjusted, self.adjusted.views, deal(self.adjusted.rows))
@@ -34,7 +37,9 @@ class Judge:
 
     @cached_property
     def _model(self) -> refits.Model:
-        return refits.Model(self.folds, self.spec, self.posterior, self.count.total + 1)
+        model = refits.Model(self.folds, self.spec, self.posterior, self.count.total + 1)
+        self.kept["refits"] = model.refits
+        return model
 
     def _plain(self, views: Sequence[int], k: int) -> Candidate | None:
         """The model's own directions, or if they are to compete, the least penalised ones."""
@@ -92,7 +97,7 @@ class Judge:
 
     def _loses_little(self, found: Measured) -> bool:
         """Out of sample, less than its error, so that no rival could be seen to do better."""
-        listed = count.listed(found.middle(), self.count.by_pair)
+        listed = count.listed(found.shared(), self.count.by_pair)
         return all(
             np.all((fisher(inside.value) - fisher(outside.value) < inside.error)[own])
             for inside, outside, own in zip(found.inside, found.outside, listed, strict=True)
@@ -112,8 +117,10 @@ class Judge:
         penalty = rivals[enter()].penalty
         if self.sparse:
             enter(refits.few_columns(self.folds, self.sparse, k))
-        # Under full noise the model's directions are all but the plain ones.
-        best = enter(*[] if self.spec.noise.correlated else self._model.candidates(self.views, k))
+        # Under full noise the model's directions are all but the plain ones. Otherwise they win
+        # only where factors are all there is, which a fit shows by leaving some unused.
+        apt = not (self.spec.noise.correlated or self.posterior.factors.active().all())
+        best = enter(*self._model.candidates(self.views, k) if apt else [])
         if penalty and max(min(view.shape) for view in self.adjusted.views) <= refits.MOST_AXES:
             for _ in range(_REWEIGHTINGS):
                 best = enter(refits.reweighted(self.folds, rivals[best], penalty))

@@ -6,16 +6,16 @@ from pcca.inference.evidence.adjusted import Adjusted
 from pcca.inference.evidence.folds import Folds
 from pcca.inference.evidence.refits import Candidate
 from pcca.inference.linalg import TINY, unit_columns
-from pcca.inference.summaries.canonical import membership, pairs
+from pcca.inference.summaries.canonical import products
 from pcca.inference.summaries.components import Components
 
 
-def strengths(correlations: np.ndarray) -> np.ndarray:
-    """Each variate's (views, k) correlation with the one factor that best explains their
-    (k, views, views) correlations. For two views it is the root of theirs."""
-    values, vectors = np.linalg.eigh(correlations * (1 - np.eye(correlations.shape[-1])))
-    shares = vectors[..., -1].T ** 2
-    return np.sqrt(np.clip(shares * values[:, -1] * membership(shares), 0, 1))
+def strengths(correlations: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Each variate's (views, k) correlation with its component: its view's part, times the factor
+    that best explains the variates' (pairs, k) correlations. For two views it is their root."""
+    both = products(parts)
+    factor = np.sum(np.nan_to_num(correlations) * both, axis=0) / (np.sum(both**2, axis=0) + TINY)
+    return np.minimum(parts * np.sqrt(np.maximum(factor, 0)), 1)
 
 
 def of_variates(adjusted: Adjusted, m: int, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,10 +28,8 @@ def of_variates(adjusted: Adjusted, m: int, w: np.ndarray) -> tuple[np.ndarray, 
 
 def components(adjusted: Adjusted, own: Candidate, correlations: list[np.ndarray]) -> Components:
     """A loading is a column's covariance with its view's variate, times that one's strength."""
-    matrix = np.zeros((len(correlations[0]), len(adjusted.views), len(adjusted.views)))
-    for (a, b), values in zip(pairs(len(adjusted.views)), correlations, strict=True):
-        matrix[:, a, b] = matrix[:, b, a] = np.nan_to_num(values)
-    found = Components([], [], own.penalty, strong := strengths(matrix))
+    strong = strengths(np.array(correlations), own.parts()[0])
+    found = Components([], [], own.penalty, strong)
     for m, w in enumerate(own.weights):
         weights, covariance = of_variates(adjusted, m, w[0])
         found.weights.append(weights)
@@ -41,11 +39,13 @@ def components(adjusted: Adjusted, own: Candidate, correlations: list[np.ndarray
 
 def refitted_strengths(folds: Folds, own: Candidate) -> np.ndarray:
     """(fold, views, k), each on the refit's own rows."""
-    out = []
+    out, parts = [], own.parts()
     for fit in range(1, len(folds.held) + 1):
         views = zip(folds.views, own.weights, strict=True)
         scores = np.stack([unit_columns(folds.kept(fit) * (y @ w[fit])) for y, w in views])
-        out.append(strengths(scores.T.mT @ scores.T))
+        out.append(
+            strengths((scores.T.mT @ scores.T).T[np.triu_indices(len(scores), 1)], parts[fit])
+        )
     return np.array(out)
 
 

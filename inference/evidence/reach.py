@@ -26,9 +26,11 @@ def reach(rows: Rows, first: np.ndarray, second: np.ndarray) -> Reach:
         return Reach.unknown(first.shape[1])
     u, v = (unit_columns(without(rows.known, scores)) for scores in (first, second))
     r = np.sum(u * v, axis=0)
-    influence = rows.sums(u * v - r * (u * u + v * v) / 2) / np.maximum(1 - r**2, 1e-12)
+    # As a jackknife would, it counts a unit for more the more of the scores' variance it holds.
+    share = rows.sums(u * u + v * v) / 2
+    influence = (rows.sums(u * v) - r * share) / np.maximum((1 - r**2) * (1 - share), 1e-12)
     df = max(min(rows.units - 1, rows.df - 1), 1)
-    variance = np.sum(influence**2, axis=0) * max(rows.units / df, 1)
+    variance = np.sum(influence**2, axis=0) * max((rows.units - 1) / df, 1)
     error = np.sqrt(np.maximum(variance, 1 / (rows.df - 2)))
     return Reach(r, np.where(u.any(axis=0) & v.any(axis=0), error, np.nan), df)
 
@@ -50,6 +52,11 @@ class Measured(NamedTuple):
         """For each pair and component, midway on Fisher's scale between the two reaches."""
         ends = [[fisher(one.value) for one in side] for side in (self.outside, self.inside)]
         return np.tanh(np.mean(ends, axis=0))
+
+    def shared(self) -> np.ndarray:
+        """How much of each component each pair has. Views that have no part in one can still
+        agree along it, since their variates then follow some other component."""
+        return np.nan_to_num(self.middle()) * canonical.products(self.candidate.parts()[0])
 
     def brackets(self, supported: Sequence[np.ndarray]) -> list[Bracket]:
         """For each pair: midway in its `supported` components, and otherwise out of sample."""

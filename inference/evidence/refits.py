@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import starmap, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from pcca.inference.evidence import ridge, sparse
 from pcca.inference.evidence.folds import Folds, Training
 from pcca.inference.linalg import TINY, principal, unit_columns
 from pcca.inference.methods import cavi
+from pcca.inference.methods.warm import Earlier
 from pcca.inference.posterior import Params, Posterior, stack
 from pcca.inference.spec import SETTLED, Climbing, Spec, silently
 from pcca.inference.summaries import canonical
@@ -44,6 +46,10 @@ class Candidate(NamedTuple):
         weights, grams = _stacked(fits)
         scores = [folds.scores(m, w[1:]) for m, w in zip(views, weights, strict=True)]
         return cls(weights, grams, scores, penalty, {})
+
+    def parts(self) -> np.ndarray:
+        """(fit, views, k): the size of each view's part in each component."""
+        return np.sqrt(np.maximum(np.einsum("fmkk->fmk", self.grams), 0))
 
     def in_columns(self, views: Sequence[int]) -> "Candidate":
         own = zip(views, self.weights, strict=True)
@@ -131,28 +137,36 @@ def reweighted(folds: Folds, earlier: Candidate, penalty: float) -> Candidate:
 
 
 class Model:
-    """Coordinate ascent under the fit's prior. Each refit starts afresh, since one that started
-    from the whole fit would remember the rows left out."""
+    """Coordinate ascent under the fit's prior. Each refit starts afresh, or from the same refit
+    of an earlier fit: one that started from the whole fit would remember the rows left out."""
 
     def __init__(self, folds: Folds, spec: Spec, whole: Posterior, needed: int) -> None:
         # Factors that the whole fit left unused would only cost time.
         k = min(whole.n_components, max(int(whole.factors.active().sum()), needed) + 1)
         climbing = _REFIT._replace(scheme=spec.climbing.scheme)
-        quick = spec._replace(climbing=climbing, track=silently, seed=0)
+        hyper = tuple(own._replace(known=()) for own in spec.hyper)  # the covariates are out
+        quick = spec._replace(climbing=climbing, hyper=hyper, track=silently, seed=0, init=None)
+        earlier = spec.init.refits if spec.init else ()
 
-        def refit(training: Training) -> Params:
+        def refit(training: Training, init: Earlier | None = None) -> Earlier:
             # A view's absent rows are zero here, so it is scaled back up to its own variance.
             n = max(training.dfs)
             views = tuple(y * np.sqrt(n / df) for y, df in zip(*training, strict=True))
             advance(1)
-            return cavi.run(Compressed(views[0][:, :0], views, round(n)), quick, k).point
+            own = cavi.run(
+                Compressed(views[0][:, :0], views, round(n)), quick._replace(init=init), k
+            )
+            return Earlier(own.point, own.factors.views)
 
-        self.folds, self.points = folds, None
+        self.folds, self.points, self.refits = folds, None, []
         count = len(folds.held)
         with spec.track("Refitting", count + spec.compete) as advance, suppress(*_BREAKDOWNS):
             # A rival must be made as its refits are; the posterior saw the gaps themselves.
-            point = refit(folds.training(None)) if spec.compete else whole.point
-            self.points = point, stack([refit(folds.training(fold)) for fold in range(count)])
+            point = refit(folds.training(None)).point if spec.compete else whole.point
+            self.refits = list(
+                starmap(refit, zip_longest(map(folds.training, range(count)), earlier))
+            )
+            self.points = point, stack([own.point for own in self.refits])
 
     def candidates(self, views: Sequence[int], k: int) -> list[Candidate]:
         """One, unless the model broke down on some fold."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.linalg import basis, principal, without
+from pcca.inference.linalg import basis, count_spikes, principal, without
 from pcca.inference.posterior import Params, ViewParams, stack
 from pcca.inference.summaries.conditional import condition
 
@@ -70,7 +70,11 @@ class Centred:
         count = min(len(self.span) // 2, 2 * self.df // 3, _MOST_AXES)
         # A view counts as the root of its width, so neither a wide nor a narrow one takes them all.
         joined = np.hstack([y / y.shape[1] ** 0.25 for y in self.residuals])
-        kept = np.hstack([self.span, principal(joined, count)[0]])
+        vectors, values = principal(joined, count)
+        # Each axis holds a share of every row. So of those in the noise, keep only as many as stand
+        # clear of it, since weak signal lies next to strong; or as hold a tenth of a row.
+        spikes = count_spikes(values, (self.df, joined.shape[1]), np.sum(joined**2))
+        kept = np.hstack([self.span, vectors[:, : max(2 * spikes, len(vectors) // 10, 1)]])
         kept /= np.sqrt(len(kept))
         return Axes(self.means, [(block.T @ kept).astype(np.float32) for block in self.blocks])
 

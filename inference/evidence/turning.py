@@ -22,6 +22,11 @@ def _times(own: Candidate, folds: Folds, maps: Sequence[np.ndarray]) -> Candidat
     return own._replace(weights=list(map(np.matmul, own.weights, maps)), held_out=held_out)
 
 
+def _turned(own: Candidate, folds: Folds, turn: np.ndarray) -> Candidate:
+    grams = turn.mT[:, None] @ own.grams @ turn[:, None]
+    return _times(own, folds, [turn] * len(own.weights))._replace(grams=grams)
+
+
 def _joint(own: Candidate, folds: Folds, views: Sequence[int], fit: int) -> np.ndarray:
     """Summed over the views, the variates of a component add up and those of noise do not."""
     variates = (folds.views[m] @ w[fit] for m, w in zip(views, own.weights, strict=True))
@@ -45,15 +50,15 @@ def stable(own: Candidate, folds: Folds) -> Candidate:
         # In sums of fourth powers, each view then weighs the same however wide it is.
         joined = np.vstack([y.T @ joint / y.shape[1] ** 0.25 for y in folds.views])
         loadings.append(joined[np.argsort(-np.sum(joined**2, axis=1))[:_MOST_COLUMNS]])
-    correlation = np.einsum("fmkk->fmk", own.grams).max(axis=1, keepdims=True) + TINY
+    correlation = own.parts().max(axis=1, keepdims=True) ** 2 + TINY
     stretch = np.sqrt(fisher(correlation) / correlation)[..., None]
     turn = axes.turn(stretch * own.grams * stretch.mT, np.stack(loadings), min(folds.adjusted.dfs))
-    return _times(own, folds, [turn] * len(views))
+    return _turned(own, folds, turn)
 
 
 def unmixed(own: Candidate, folds: Folds) -> Candidate:
     """On the axes that `canonical.components` gives a model."""
-    return _times(own, folds, [axes.turn(own.grams)] * len(own.weights))
+    return _turned(own, folds, axes.turn(own.grams))
 
 
 def matched(own: Candidate, folds: Folds) -> Candidate:
@@ -63,7 +68,7 @@ def matched(own: Candidate, folds: Folds) -> Candidate:
     for fit in range(1, len(own.grams)):
         likeness = unit_columns(_joint(own, folds, views, fit)).T @ unit_columns(whole)
         maps.append(matching(np.abs(likeness)) * np.where(likeness < 0, -1, 1))
-    return _times(own, folds, [np.stack(maps)] * len(views))
+    return _turned(own, folds, np.stack(maps))
 
 
 def last(own: Candidate, folds: Folds) -> Candidate:

@@ -41,4 +41,5 @@ def bound(problem: Problem, views: tuple[View, ...], stats: Statistics) -> Array
         total += w.entropy(width) - ard.precision() @ w.gram(width).diagonal() / 2
 
         total -= ard.free.kl(problem.ards[m].free) + noise.kl(problem.noises[m])
+        total += known.log_factor(w) if (known := problem.known[m]) else 0
     return total

@@ -1,6 +1,7 @@
 """Coordinate ascent for BPCCA and GSPCCA (supplements B and C)."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -9,12 +10,12 @@ import numpy as np
 from pcca.inference.arrays import Array, invert, namespace
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.linalg import count_spikes, principal
-from pcca.inference.methods import latent, reparam, updates
+from pcca.inference.methods import iterate, latent, reparam, updates
 from pcca.inference.methods.bound import View, bound, residual_scatter
-from pcca.inference.methods.iterate import Stopping, ascend, best
+from pcca.inference.methods.iterate import Ascent, Stopping, best
 from pcca.inference.methods.mean_field import MeanField
 from pcca.inference.methods.problem import Problem, pose
-from pcca.inference.methods.start import starts
+from pcca.inference.methods.start import CLEAR, starts
 from pcca.inference.methods.updates import Given, Statistics
 from pcca.inference.parts import forms
 from pcca.inference.parts.gamma import Gamma
@@ -59,7 +60,8 @@ def update_loadings(problem: Problem, state: State, by_row: bool = False) -> Sta
         given = (stats.uu_of(m), stats.yu[m], view.ard.precision(), view.noise.precision())
         if by_row:
             return view._replace(loadings=updates.loadings_by_row(*given, view.loadings.mean))
-        return view._replace(loadings=updates.loadings(*given))
+        w, known = updates.loadings(*given), problem.known[m]
+        return view._replace(loadings=known.update(w) if known else w)
 
     return state._replace(views=tuple(update(m, view) for m, view in enumerate(state.views)))
 
@@ -78,7 +80,8 @@ def reparametrise(problem: Problem, state: State, shift: bool, rotate: bool) -> 
     frame = reparam.identity(state.stats.uu, grams)
     if shift:
         alpha = namespace(frame.ww).stack([view.ard.precision() for view in state.views])
-        frame = reparam.shift(frame, alpha, problem.x.shape[1])
+        known = reparam.known_moments(problem, (view.loadings for view in state.views))
+        frame = reparam.shift(frame, alpha, problem.x.shape[1], known=known)
     if rotate:
         frame = reparam.rotate(frame, problem)
 
@@ -100,6 +103,30 @@ def step(problem: Problem, scheme: Scheme, state: State) -> tuple[State, Array]:
     return state, bound(problem, *state)
 
 
+def _stopping(data: Compressed, spec: Spec) -> Stopping:
+    how, cells = spec.climbing, data.n * sum(data.widths)
+    return Stopping(0.0, how.tolerance) if how.relative else Stopping(how.tolerance * cells)
+
+
+def _paths(data: Compressed, spec: Spec, k: int) -> Iterator[tuple[Iterator[Ascent], Callable]]:
+    """From each start, with what turns one of its states into q."""
+    how, (narrow, widen) = spec.climbing, _narrowed(data, spec)
+    problem = pose(narrow, spec.noise, spec.hyper, data.widths)
+
+    def q(state: State) -> MeanField:
+        return MeanField.of(tuple(map(_widened, state.views, widen)), data, spec)
+
+    if spec.init:
+        views = spec.init.factors(data, problem, k)
+        states = iter([State(views, latent.expect(problem, expectations(problem, views)))])
+    else:
+        whiten, columns = spec.noise.correlated, sum(data.widths)
+        zs = starts(narrow, k, how.starts, spec.seed, whiten, how.random_starts, columns)
+        states = map(partial(init, problem), zs)
+    climb, stop = partial(step, problem, how.scheme), _stopping(data, spec)
+    return ((iterate.path(climb, state, stop, how.max_iterations), q) for state in states)
+
+
 def run(
     data: Compressed, spec: Spec, k: int, go_on: Callable[[MeanField], bool] = lambda q: True
 ) -> Posterior:
@@ -107,27 +134,38 @@ def run(
 
     `go_on` sees each start's result, and can call off the rest.
     """
-    how, columns = spec.climbing, sum(data.widths)
-    absolute = Stopping(how.tolerance * data.n * columns)
-    stop = Stopping(0.0, how.tolerance) if how.relative else absolute
-    narrow, widen = _narrowed(data, spec)
-    problem = pose(narrow, spec.noise, spec.hyper, data.widths)
-    whiten, random = spec.noise.correlated, how.random_starts
-    climb, ascents = partial(step, problem, how.scheme), []
+    how, ascents, alike = spec.climbing, [], 10 * _stopping(data, spec).absolute
     with spec.track(f"Fitting with up to {k} factors", how.starts) as advance:
-        for z in starts(narrow, k, how.starts, spec.seed, whiten, random, columns):
-            ascent = ascend(climb, init(problem, z), stop, how.max_iterations)
-            q = MeanField.of(tuple(map(_widened, ascent.state.views, widen)), data, spec)
-            ascents.append(ascent._replace(state=q))
+        for steps, make in _paths(data, spec, k):
+            ascent = deque(steps, maxlen=1)[0]
+            ascents.append(ascent._replace(state=(q := make(ascent.state))))
             advance(1)
             if np.isfinite(ascent.objective[-1]) and not go_on(q):
                 ascents = ascents[-1:]
                 break
             ends = np.sort([-a.objective[-1] for a in ascents])
-            if how.until_repeated and len(ends) > 1 and ends[1] - ends[0] < 10 * stop.absolute:
+            if how.until_repeated and len(ends) > 1 and ends[1] - ends[0] < alike:
                 break
     q, objective, converged = best(ascents)
     return q.posterior(objective, converged, objective[-1])
+
+
+def _doubled(data: Compressed, spec: Spec, needed: int) -> int:
+    most = spec.most_components(data.widths, data.residual_df)
+    return min(most, FIRST_BOUND * 2 ** max(0, int(np.ceil(np.log2(needed / FIRST_BOUND)))))
+
+
+def _first_bound(data: Compressed, spec: Spec, n_shared: int) -> int:
+    if spec.n_components is not None:
+        return spec.n_components
+    return _doubled(data, spec, max(n_shared + 1, spec.init.n_components if spec.init else 0))
+
+
+def path(data: Compressed, spec: Spec, n_shared: int) -> Iterator[Posterior]:
+    """After each iteration from the first start."""
+    steps, make = next(_paths(data, spec, _first_bound(data, spec, n_shared)))
+    for state, objective, converged in steps:
+        yield make(state).posterior(objective, converged, objective[-1])
 
 
 def fit(data: Compressed, spec: Spec, n_shared: int = 0) -> Posterior:
@@ -135,21 +173,28 @@ def fit(data: Compressed, spec: Spec, n_shared: int = 0) -> Posterior:
 
     `n_shared` is how many the tests support. Under full noise, no others are needed.
     """
-    if spec.n_components is not None:
-        return run(data, spec, spec.n_components)
-    most = spec.most_components(data.widths, data.residual_df)
+    k, most = (
+        _first_bound(data, spec, n_shared),
+        spec.most_components(data.widths, data.residual_df),
+    )
 
     def has_room(q: MeanField) -> bool:
-        return k == most or spec.noise.correlated or not q.active().all()
+        fixed = spec.n_components is not None or spec.noise.correlated
+        return fixed or k == most or not q.active().all()
 
-    def doubled(needed: int) -> int:
-        return min(most, FIRST_BOUND * 2 ** max(0, int(np.ceil(np.log2(needed / FIRST_BOUND)))))
-
-    k = doubled(n_shared + 1)
     while not has_room((posterior := run(data, spec, k, has_room)).factors):
         residuals = np.hstack(data.residuals())
         shape, values = (data.residual_df, residuals.shape[1]), principal(residuals, 10 * k)[1]
-        k = doubled(max(k + 1, count_spikes(values, shape, np.sum(residuals**2)) // 2))
+        spikes = partial(count_spikes, values, shape, np.sum(residuals**2))
+        # Real spectra tail off without a gap, and the default's ridge takes the tail far sooner.
+        if spec.compete and spikes(CLEAR) < k:
+            break
+        k = _doubled(data, spec, max(k + 1, spikes(CLEAR) + 1 if spec.compete else spikes() // 2))
+        spec = spec._replace(init=None)
+    if spec.init and posterior.factors.active().sum() < min(n_shared, k):
+        # A factor that the earlier fit switched off stays off, so see if a cold start gains a nat.
+        cold = fit(data, spec._replace(init=None), n_shared)
+        return cold if cold.objective[-1] > posterior.objective[-1] + 1 else posterior
     return posterior
 
 
@@ -161,7 +206,8 @@ def _narrowed(data: Compressed, spec: Spec) -> tuple[Compressed, list[tuple]]:
     ys = list(data.ys)
     widen: list[tuple] = [()] * len(ys)
     for m, y in enumerate(data.ys):
-        if spec.noise.pooled and not data.intercepts and y.shape[1] > 2 * len(y):
+        by_column = data.intercepts or spec.init or spec.hyper[m].known
+        if spec.noise.pooled and not by_column and y.shape[1] > 2 * len(y):
             vectors, values = principal(y)
             ys[m], widen[m] = vectors * values, (y.T, vectors / values)
     return data._replace(ys=tuple(ys)), widen

@@ -36,7 +36,7 @@ def fit(data: Compressed, spec: Spec, start: Posterior, rows: Rows | None) -> Po
     model: Any = model_of(spec)
     k = start.n_components
     if spec.method == "svi" and start.factors and not (spec.custom or spec.sampling.guide):
-        return svi.fit(model, data, spec, k)
+        return svi.fit(model, data, spec, k, start.factors.views if spec.init else ())
     if rows is None:
         model = replace(model, likelihood=partial(collapsed, data.n))
     x, ys = rows or (data.x, list(data.ys))

@@ -15,6 +15,7 @@ from pcca.inference.methods.mean_field import MeanField
 from pcca.inference.methods.problem import Problem, pose
 from pcca.inference.methods.updates import Given
 from pcca.inference.parts import forms
+from pcca.inference.parts.loadings import Loadings
 from pcca.inference.posterior import Posterior, average
 from pcca.inference.spec import Spec
 
@@ -30,12 +31,13 @@ class State(NamedTuple):
 
 
 def _move(
-    problem: Problem, frame: reparam.Frame, alpha: np.ndarray, rng: np.random.Generator
+    problem: Problem, frame: reparam.Frame, state: State, rng: np.random.Generator
 ) -> reparam.Frame:
     """Exact draws along the directions that leave U W' alone: B, shears of Z, then its scales."""
-    p = problem.x.shape[1]
+    p, alpha = problem.x.shape[1], state.alpha
+    known = reparam.known_moments(problem, map(Loadings.at, state.weights))
     k = len(frame.uu) - p
-    frame = reparam.shift(frame, alpha, p, rng.standard_normal((p, k)))
+    frame = reparam.shift(frame, alpha, p, rng.standard_normal((p, k)), known)
     for column in rng.permutation(k)[: _SHEARS * (k > 1)]:
         others, normal = (column + np.arange(1, k)) % k, rng.standard_normal(k - 1)
         frame = reparam.shear(frame, alpha, p + others, np.array([p + column]), normal)
@@ -52,7 +54,7 @@ def sweep(problem: Problem, state: State, rng: np.random.Generator) -> State:
     given = Given.values(state.weights, state.noises)
     stats = latent.draw(problem, given, rng)
     frame = reparam.identity(stats.uu, [w.T @ w for w in state.weights])
-    frame = _move(problem, frame, state.alpha, rng)
+    frame = _move(problem, frame, state, rng)
     stats = frame.carry(stats, problem.n)
 
     weights, noises, alphas = [], [], []
@@ -60,6 +62,7 @@ def sweep(problem: Problem, state: State, rng: np.random.Generator) -> State:
         alphas.append(problem.ards[m].given(width, frame.ww[m]).sample(rng))
         uu, yu = stats.uu_of(m), stats.yu[m]
         conditional = updates.loadings(uu, yu, alphas[-1], given.precisions[m])
+        conditional = known.update(conditional) if (known := problem.known[m]) else conditional
         weights.append(conditional.draw(rng.standard_normal(yu.shape)))
         scatter = updates.scatter(uu, yu, stats.yy[m], weights[-1], noise)
         noises.append(noise.given(problem.rows[m], width, scatter).draw(rng))

@@ -1,6 +1,7 @@
 """The one loop that runs an ascent, owns its limits and says why it stopped."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +22,9 @@ class Ascent(NamedTuple):
     converged: bool
 
 
-def ascend(step: Callable[[Any], tuple], state: Any, stop: Stopping, limit: int) -> Ascent:
+def path(step: Callable[[Any], tuple], state: Any, stop: Stopping, limit: int) -> Iterator[Ascent]:
     """Apply `step`, which returns a state and its objective. A breakdown ends in NaN."""
-    trace, small = [-np.inf], False
+    trace, small = np.array([-np.inf]), False
     while len(trace) <= limit and not small and not np.isnan(trace[-1]):
         try:
             with np.errstate(divide="raise", over="raise", invalid="raise"):
@@ -31,8 +32,12 @@ def ascend(step: Callable[[Any], tuple], state: Any, stop: Stopping, limit: int)
         except (np.linalg.LinAlgError, FloatingPointError):
             value = np.nan
         small = value - trace[-1] < stop.absolute + stop.relative * abs(value)
-        trace.append(float(value))
-    return Ascent(state, np.array(trace[1:]), bool(small))
+        yield Ascent(state, (trace := np.append(trace, value))[1:], bool(small))
+
+
+def ascend(step: Callable[[Any], tuple], state: Any, stop: Stopping, limit: int) -> Ascent:
+    """The end of the `path`."""
+    return deque(path(step, state, stop, limit), maxlen=1)[0]
 
 
 def best(ascents: list[Ascent]) -> Ascent:

@@ -13,6 +13,8 @@ from pcca.inference.methods.bound import View
 from pcca.inference.methods.problem import pose
 from pcca.inference.parts import forms
 from pcca.inference.parts.ard import Ard
+from pcca.inference.parts.known import Known
+from pcca.inference.parts.loadings import Loadings
 from pcca.inference.posterior import Draws, Params, Posterior, ViewParams
 from pcca.inference.spec import Spec
 from pcca.models.priors import Hyper
@@ -97,6 +99,8 @@ class MeanField(NamedTuple):
             noise, squares = self.views[m].noise.prior(hyper, width), np.einsum("ndk,ndk->nk", w, w)
             sites[f"alpha_{m}"], log_prior[f"alpha_{m}"] = free, ard.free.log_density(free)
             log_prior[f"w_{m}"] = np.sum(width * (np.log(alpha) - LOG_2PI) - alpha * squares, 1) / 2
+            if known := Known.of(hyper, self.shape.intercepts):
+                log_prior[f"w_{m}"] += [known.log_factor(Loadings.at(one)) for one in w]
             log_prior[f"{noise.site}_{m}"] = noise.log_density(noise.site_value(psi))
         return Draws(self.shape.drawn(values[0], values[1], rng), kind, sites, log_prior, {})
 

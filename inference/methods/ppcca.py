@@ -5,7 +5,7 @@ Here `data.n` counts all N rows, where a Bayesian fit counts N - 1.
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from pcca.inference.methods.iterate import Ascent, Stopping, ascend, best
 from pcca.inference.methods.problem import Problem, pose
 from pcca.inference.methods.start import starts
 from pcca.inference.methods.updates import Given, Statistics
+from pcca.inference.parts import forms
 from pcca.inference.parts.full import Full
 from pcca.inference.posterior import PREDICTIVE_DRAWS, Draws, Params, Posterior, ViewParams, stack
 from pcca.inference.spec import Climbing, Spec
@@ -98,14 +99,17 @@ def step(problem: Problem, state: Estimate) -> tuple[Estimate, float]:
     return state, updates.log_likelihood(problem, *state)
 
 
-def em(data: Compressed, k: int, how: Climbing = _QUICK, seed: int = 0) -> Ascent:
+def em(data: Compressed, k: int, how: Climbing = _QUICK, seed: int = 0, init: Any = None) -> Ascent:
     """EM for any number of views, on what least squares leaves. Its state is `Params`."""
     fits = data.regressions()
     data = Compressed(data.x[:, :0], tuple(fit.residuals for fit in fits), data.n)
     problem, stop = pose(data, Full, ()), Stopping(how.tolerance * data.n * sum(data.widths))
     guesses = [*starts(data, k, 1, seed, whiten=True)]
     guesses += starts(data, k, how.starts - 1, seed, whiten=True, random=True)
-    states = (maximise(updates.statistics(problem, z, np.eye(k)), data.n) for z in guesses)
+    states = [maximise(updates.statistics(problem, z, np.eye(k)), data.n) for z in guesses]
+    if init:
+        noises = [forms.times(view.noise, np.eye(len(view.mean))) for view in init.point]
+        states = [Estimate(init.loadings(k), noises)]
     top = best([ascend(partial(step, problem), one, stop, how.max_iterations) for one in states])
     return top._replace(state=_params(fits, top.state))
 
@@ -158,7 +162,7 @@ def fit(data: Compressed, spec: Spec, k: int) -> Posterior:
         point, value = closed_form(data, k)
         objective, converged = np.array([value]), True
     else:
-        point, objective, converged = em(data, k, spec.climbing, spec.seed)
+        point, objective, converged = em(data, k, spec.climbing, spec.seed, spec.init)
     wanted = 1000 if len(data.ys) == 2 else 200  # with more views, each takes a run of EM
     count = spec.sampling.draws or spec.affordable_draws(data.widths, data.x.shape[1] + k, wanted)
     bootstrap = Bootstrap(point, np.linalg.qr(data.x).R, data.n, k, count, spec.seed)

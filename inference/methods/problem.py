@@ -8,6 +8,7 @@ from pcca.inference.arrays import Array
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.parts.ard import Ard
 from pcca.inference.parts.cells import Holes
+from pcca.inference.parts.known import Known
 from pcca.inference.parts.noise import Noise
 from pcca.models.priors import Hyper
 
@@ -23,7 +24,7 @@ class Patterns(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Each tuple has an entry for each view; `ards` and `noises` are its priors."""
+    """Each tuple has an entry for each view; `ards`, `noises` and `known` are its priors."""
 
     x: Array
     ys: tuple[Array, ...]
@@ -34,6 +35,7 @@ class Problem(NamedTuple):
     ards: tuple[Ard, ...]
     noises: tuple[Noise, ...]
     gaps: Patterns | None
+    known: tuple[Known | None, ...]
 
 
 def pose(
@@ -50,4 +52,5 @@ def pose(
     yy = tuple(noise.outer(y.T, y.T) for y in data.ys)
     ards = tuple(Ard.prior(h, data.x.shape[1], data.intercepts) for h in hyper)
     noises = tuple(map(noise.prior, hyper, widths))
-    return Problem(data.x, ys, yy, data.n, data.view_rows, widths, ards, noises, gaps)
+    known = tuple(Known.of(h, data.intercepts) for h in hyper)
+    return Problem(data.x, ys, yy, data.n, data.view_rows, widths, ards, noises, gaps, known)

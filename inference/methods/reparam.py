@@ -3,7 +3,7 @@
 Plain updates crawl along these directions, since W and Z each hold the other in place.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from pcca.inference.arrays import Array, namespace, trailing
 from pcca.inference.methods.problem import Problem
 from pcca.inference.methods.updates import Statistics
+from pcca.inference.parts.loadings import Loadings
 
 _NEWTON_STEPS = 6
 _NEGLIGIBLE_GAIN = 1e-3
@@ -62,15 +63,28 @@ def shear(
     return frame.then(eye + step, eye - step)
 
 
-def shift(frame: Frame, alpha: Array, p: int, normal: Array | None = None) -> Frame:
-    """The B move: all of Z against the covariates, in blocks if they are many."""
-    latent = np.arange(p, len(frame.uu))
+def shift(
+    frame: Frame, alpha: Array, p: int, normal: Array | None = None, known: Sequence[dict] = ()
+) -> Frame:
+    """The B move: all of Z against the covariates, in blocks if they are many.
+
+    Each of the `Known.moments` pulls on its column as one more view would.
+    """
+    latent, n_views = np.arange(p, len(frame.uu)), len(alpha)
+    if known:
+        columns, moments = zip(*(item for own in known for item in own.items()), strict=True)
+        alpha = np.vstack([alpha, np.eye(len(frame.uu))[list(columns)]])
+        frame = frame._replace(ww=np.concatenate([frame.ww, moments]))
     size = max(1, _LARGEST_SYSTEM // len(latent), p // 8)  # each block costs products in all of U
     for start in range(0, p, size):
         stop = min(start + size, p)
         block = None if normal is None else normal[start:stop]
         frame = shear(frame, alpha, np.arange(start, stop), latent, block)
-    return frame
+    return frame._replace(ww=frame.ww[:n_views])
+
+
+def known_moments(problem: Problem, loadings: Iterable[Loadings]) -> list[dict]:
+    return [own.moments(w) for own, w in zip(problem.known, loadings, strict=True) if own]
 
 
 def rotate(frame: Frame, problem: Problem) -> Frame:

@@ -7,6 +7,8 @@ import numpy as np
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.linalg import TINY, count_spikes, principal
 
+CLEAR = 2  # times the edge of the noise's eigenvalues, which unequal noise levels do not reach
+
 
 def starts(
     data: Compressed, k: int, count: int, seed: int, whiten: bool, random: bool = False, d: int = 0
@@ -29,7 +31,7 @@ def starts(
     # A column started on the largest noise component lingers there; a random one soon dies.
     few = whiten or len(values) < 4 * k
     shape = (data.residual_df, max(joined.shape[1], d))
-    spikes = count_spikes(values, shape, np.sum(joined**2), margin=2)
+    spikes = count_spikes(values, shape, np.sum(joined**2), CLEAR)
     leading = np.arange(k) < (k if few else spikes)
     for index in range(count):
         mix = values[:, None] * rng.standard_normal((len(values), k)) / np.linalg.norm(values)

@@ -13,13 +13,31 @@ class Loadings(NamedTuple):
     """W = mean + mixing @ (sqrt(variance) * E) @ basis.T, with E standard normal.
 
     `mean` is (d, Q) and `basis` (Q, Q). `variance` is (d, Q), or (1, Q) if the rows are alike.
-    `mixing` is (d, d), or None if the rows are independent.
+    `mixing` is (d, d), or None if the rows are independent. Along each of the orthogonal
+    (r, d, Q) directions that were `observed`, E has the precision 1 + that one's squared length.
     """
 
     mean: Array
     basis: Array
     variance: Array
     mixing: Array | None = None
+    observed: Array | None = None
+
+    @classmethod
+    def at(cls, mean: Array, variance: float = 0.0) -> "Loadings":
+        return cls(mean, np.eye(mean.shape[1]), np.full((1, mean.shape[1]), variance))
+
+    def spread(self, normal: Array) -> Array:
+        """W - mean, for E of shape (..., d, Q)."""
+        error = (self.variance**0.5 * normal) @ self.basis.T
+        return error if self.mixing is None else self.mixing @ error
+
+    def _precisions(self) -> Array:
+        return 1 + (self.observed**2).sum(axis=(1, 2))  # type: ignore[operator]
+
+    def _lost(self) -> Array:
+        """The F for which the observations take sum F F' from the covariance of W."""
+        return self.spread(self.observed) / self._precisions()[:, None, None] ** 0.5
 
     def gram(self, width: int, precision: Array | None = None) -> Array:
         """<W' L W>, or <W'W> without a precision L."""
@@ -30,10 +48,16 @@ class Loadings(NamedTuple):
             weight = (self.mixing * forms.times(precision, self.mixing)).sum(axis=0)[:, None]
         spread = forms.over_rows(weight * self.variance, width)
         fixed = self.mean.T @ forms.times(precision, self.mean)
+        if self.observed is not None:
+            fixed -= ((lost := self._lost()).mT @ forms.times(precision, lost)).sum(axis=0)
         return fixed + (self.basis * spread) @ self.basis.T
 
     def excess(self, uu: Array, width: int, noise: Noise) -> Array:
         """<W S W'> - <W> S <W>', in the form that the noise needs."""
+        if self.observed is not None:
+            lost = self._lost()
+            left, right = np.hstack(lost @ uu), np.hstack(lost)
+            return self._replace(observed=None).excess(uu, width, noise) - noise.outer(left, right)
         rows = (self.variance @ (self.basis * (uu @ self.basis)).sum(axis=0))[:, None]
         if self.mixing is not None:
             return noise.outer(self.mixing * rows.T, self.mixing)
@@ -47,9 +71,14 @@ class Loadings(NamedTuple):
         total += width * xp.linalg.slogdet(self.basis)[1]
         if self.mixing is not None:
             total += columns * xp.linalg.slogdet(self.mixing)[1]
-        return total
+        return total if self.observed is None else total - np.log(self._precisions()).sum() / 2
 
     def draw(self, normal: Array) -> Array:
         """W for standard normal input of shape (..., d, Q)."""
-        error = (self.variance**0.5 * normal) @ self.basis.T
-        return self.mean + (error if self.mixing is None else self.mixing @ error)
+        if self.observed is not None:
+            along, root = (
+                np.tensordot(normal, self.observed, ((-2, -1), (1, 2))),
+                self._precisions() ** 0.5,
+            )
+            normal = normal - np.tensordot(along / (root * (1 + root)), self.observed, 1)
+        return self.mean + self.spread(normal)

@@ -17,6 +17,12 @@ def pairs(n_views: int) -> list[tuple[int, int]]:
     return list(combinations(range(n_views), 2))
 
 
+def products(parts: np.ndarray) -> np.ndarray:
+    """For each pair of views, the product of their (views, k) parts."""
+    first, second = np.triu_indices(len(parts), 1)
+    return parts[first] * parts[second]
+
+
 def _root(view: ViewParams) -> np.ndarray:
     """G^(1/2), from G = H (I + H)^-1 with H = W_z' Psi^-1 W_z."""
     values, vectors = np.linalg.eigh(view.loadings.mT @ view.solve_noise(view.loadings))

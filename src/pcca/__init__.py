@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pcca.calibration import sbc as sbc
     from pcca.comparison import compare as compare
     from pcca.errors import ConvergenceWarning as ConvergenceWarning
     from pcca.errors import InputError as InputError
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from pcca.options import Options as Options
     from pcca.priorcheck import prior_predictive as prior_predictive
     from pcca.results.storage import load_digest as load_digest
+    from pcca.stepping import steps as steps
 
 # Names load on first use, so that `pcca --help` waits for nothing.
 _HOMES = {
@@ -29,6 +31,8 @@ _HOMES = {
     "penguins": "examples",
     "fit": "fitting",
     "compare": "comparison",
+    "steps": "stepping",
+    "sbc": "calibration",
     "prior_predictive": "priorcheck",
     "Prior": "models.priors",
     "PAPER": "options",

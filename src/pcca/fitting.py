@@ -4,14 +4,13 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from pcca import design
+from pcca import design, resuming
 from pcca.errors import ConvergenceWarning, InputError, listed
 from pcca.fitted import Fit
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.evidence.reach import can_hold_out
 from pcca.inference.evidence.study import Study, examine
+from pcca.inference.posterior import Posterior
 from pcca.inference.result import Result, analyse
 from pcca.inference.spec import Spec, Unsuitable
 from pcca.inference.summaries.canonical import pairs
@@ -44,6 +43,7 @@ def fit(
     groups: Any = None,
     time: Any = "auto",
     level: float = 0.9,
+    init: Fit | None = None,
     options: Options | None = None,
     progress: bool = True,
 ) -> Fit:
@@ -72,6 +72,7 @@ def fit(
         time: Likewise, what orders the rows. "auto" looks for dependence in the order given,
             and None asserts that there is none.
         level: The share of the time that intervals should hold the truth.
+        init: An earlier fit of these views to start from, as after a change of prior.
         options: Finer control, as a `pcca.Options`.
         progress: Show a bar on standard error during long work.
 
@@ -93,7 +94,7 @@ def fit(
         source = dataset.read(
             views, covariates, search=request.is_careful, missing_values=missing_values, **given
         )
-        return carry_out(plan(source, request), level)
+        return carry_out(plan(source, request, init), level)
     if formula or id_column or given:
         raise InputError("formula, id_column, groups, time and blocks need tables in memory")
     if not isinstance(views, Digest):
@@ -106,7 +107,19 @@ def fit(
     source = views.finish()._replace(
         read=tuple(read), missing_values=codes.declared(missing_values)
     )
-    return carry_out(plan(source, request), level)
+    return carry_out(plan(source, request, init), level)
+
+
+class Examined(NamedTuple):
+    """All that does not depend on the prior or the method. `given` and `asked` are what it does."""
+
+    given: Source
+    asked: tuple
+    source: Source
+    layout: Layout
+    study: Study
+    data: Compressed
+    notes: list[str]
 
 
 class Plan(NamedTuple):
@@ -116,35 +129,55 @@ class Plan(NamedTuple):
     """
 
     request: Request
-    source: Source
-    layout: Layout
-    study: Study
-    data: Compressed
+    examined: Examined
     spec: Spec
     notes: list[str]
     own_rows: tuple | None
 
+    source = property(lambda self: self.examined.source)
+    layout = property(lambda self: self.examined.layout)
+    study = property(lambda self: self.examined.study)
+    data = property(lambda self: self.examined.data)
 
-def plan(source: Source, request: Request) -> Plan:
+
+def plan(source: Source, request: Request, init: Fit | None = None) -> Plan:
     """Standardise the data, resolve the model and the method, and run the tests."""
-    known = design.design(source, request)
+    asked = (request.is_careful, request.scaling, callable(request.model), request.test)
+    asked += (request.seed, request.order_may_matter, (request.options or Options()).permutations)
+    own = init._result.kept.get("examined") if isinstance(init, Fit) else None
+    if same := bool(own and own.asked == asked and resuming.same_rows(own.given, source)):
+        spec, chosen = resolve(request, own.data, own.layout)
+    else:
+        own, spec, chosen = _examined(source, request, asked)
+    if init is not None:
+        spec = spec._replace(init=resuming.earlier(init, own.layout, own.data, spec, same))
+    if own.study.is_dependent and (request.method, spec.method) == ("auto", "gibbs"):
+        spec = spec._replace(method="cavi")  # the posterior takes rows as independent
+    own_rows = None
+    if spec.custom:
+        from pcca.results.declarative import rows_for
+
+        own_rows = rows_for(spec, own.source, own.layout, own.data)
+    return Plan(request, own, spec, [*chosen, *own.notes], own_rows)
+
+
+def _examined(given: Source, request: Request, asked: tuple) -> tuple[Examined, Spec, list[str]]:
+    """The spec is resolved before the tests, so that a refusal does not wait for them."""
+    source, known = given, design.design(given, request)
     if request.is_careful:
         source = source.with_terms(known.clock.order if known.clock else None)
     layout, sample, data, notes = standardise(source, request.scaling, not callable(request.model))
     spec, chosen = resolve(request, data, layout)
-    own_rows = _own_rows(spec, source, layout, data) if spec.custom else None
     try:
         study = examine(sample, spec, known)
     except Unsuitable as error:
         raise InputError(str(error)) from None
-    if study.is_dependent and (request.method, spec.method) == ("auto", "gibbs"):
-        spec = spec._replace(method="cavi")  # the posterior takes rows as independent
     used = f"Used {layout.n_rows:,} rows."
     if source.missing_values:
         used += f" Took {listed(map(codes.spelt, source.missing_values))} as missing."
     source = source._replace(read=(*source.read, *notes, used))
-    notes = [*chosen, *notes, *design.notes(study, source, layout), *_not_held_out(study, layout)]
-    return Plan(request, source, layout, study, data, spec, notes, own_rows)
+    notes = [*notes, *design.notes(study, source, layout), *_not_held_out(study, layout)]
+    return Examined(given, asked, source, layout, study, data, notes), spec, chosen
 
 
 def _not_held_out(study: Study, layout: Layout) -> list[str]:
@@ -157,29 +190,16 @@ def _not_held_out(study: Study, layout: Layout) -> list[str]:
     return [f"The held-out columns of {listed(few)} are empty: {why}."] if few else []
 
 
-def _own_rows(spec: Spec, source: Source, layout: Layout, data: Compressed) -> tuple | None:
-    from pcca.inference.methods import declared
-    from pcca.results.declarative import check_sites
-
-    model, rows = declared.model_of(spec), None
-    if declared.needs_rows(model):
-        if source.rows is None:
-            raise InputError("a likelihood of your own needs every row in memory; fit a subset")
-        x, ys = layout.standardise(source.rows.as_given())
-        rows = np.column_stack([x, np.ones(len(x))]), ys
-    x, ys = rows or (data.x, list(data.ys))
-    check_sites(model, (x, data.widths, spec.n_components or 2, ys))
-    return rows
-
-
-def carry_out(planned: Plan, level: float) -> Fit:
-    request, source, layout, study, data, spec, notes, own_rows = planned
-    result, faults = analyse(study, data, spec, len(layout.effects.used), own_rows)
+def carry_out(planned: Plan, level: float, reached: Posterior | None = None) -> Fit:
+    """With the posterior that a step of coordinate ascent has `reached`, or else by fitting."""
+    request, (_, _, source, layout, study, data, _), spec, notes, own_rows = planned
+    result, faults = analyse(study, data, spec, len(layout.effects.used), own_rows, reached)
+    result.kept["examined"] = planned.examined
     posterior, notes = result.posterior, list(notes)
     k, most = posterior.n_components, spec.most_components(data.widths, data.residual_df)
     if spec.model != "ppcca" and k < most and _is_limiting(result, spec):
         notes.append(f"All {k} factors are in use, so n_components may be limiting the answer.")
-    if not posterior.converged:
+    if not (posterior.converged or reached):
         stopped = (
             f"it stopped after {len(posterior.objective):,} steps; raise Options(max_iterations)"
         )
@@ -206,4 +226,6 @@ def _is_limiting(result: Result, spec: Spec) -> bool:
     factors = result.posterior.factors
     if result.count.total == result.posterior.n_components:
         return True
-    return factors is not None and not spec.noise.correlated and bool(factors.active().all())
+    if factors is None or spec.noise.correlated or (spec.compete and not spec.n_components):
+        return False
+    return bool(factors.active().all())

@@ -40,7 +40,7 @@ def prior_predictive(
     source = dataset.read(
         views, covariates, formula=formula, drop_incomplete=True, missing_values=missing_values
     )
-    layout, _, data, _ = standardise(source, request.scaling, not callable(model))
+    layout, _, data, _ = standardise(source, request.scaling, not callable(request.model))
     rows, (spec, _) = source.rows, resolve(request, data, layout)
     if rows is None or not 0 < draws * rows.values.size <= limits.MAX_EXPORTED_VALUES:
         raise InputError(

@@ -15,7 +15,8 @@ from pcca.errors import InputError, listed
 from pcca.inference.data.compressed import Compressed, Regression
 from pcca.inference.linalg import independent_columns, principal, unit_columns
 from pcca.inference.parts import NOISES, model_for
-from pcca.inference.spec import Advance, Climbing, Sampling, Scheme, Spec, silently
+from pcca.inference.spec import SETTLED, Advance, Climbing, Sampling, Scheme, Spec, silently
+from pcca.inputs import effects
 from pcca.inputs.layout import Layout
 from pcca.inputs.standardise import Scaling
 from pcca.models.priors import Hyper, Prior
@@ -44,6 +45,7 @@ class Request:
     order_may_matter: bool = True
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "model", _named(self.model))
         model, method, k = self.model, self.method, self.n_components
         if not callable(model) and model not in ("auto", *NOISES):
             raise InputError(f"model must be a NumPyro model or one of {listed(['auto', *NOISES])}")
@@ -87,7 +89,17 @@ class Request:
         return "view" if self.model in NOISES and NOISES[str(self.model)].pooled else "column"
 
 
+def _named(model: Any) -> Any:
+    """The name of a built-in model that is given as its object."""
+    if not callable(model):
+        return model
+    from pcca.models.generative import BUILT_IN  # whoever has a model has imported JAX
+
+    return next((name for name, own in BUILT_IN.items() if own == model), model)
+
+
 def methods_for(model: Any) -> list[str]:
+    model = _named(model)
     closed_form = (
         [] if callable(model) else ["exact", "em"] if model == "ppcca" else ["cavi", "gibbs"]
     )
@@ -117,10 +129,14 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
         hyper = prior.for_views(dict(zip(layout.names, data.widths, strict=True)))
     except ValueError as error:
         raise InputError(str(error)) from None
+    if prior.known and (method in ("exact", "em") or options.by_row):
+        raise InputError("a prior on single effects needs a Bayesian method, without by_row")
+    hyper = effects.with_known(hyper, prior.known, layout)
     compete = request.method == "auto" and method == "cavi"
-    if compete and options.starts is None and not NOISES[model].correlated:
-        # Restarts would only regroup weak private factors, which the default's tables do not use.
-        options = replace(options, starts=1)
+    if compete and not NOISES[model].correlated:
+        # More work would only regroup weak private factors, which the default's tables do not use.
+        usual = {"starts": 1, "tolerance": SETTLED / 10}
+        options = replace(options, **usual | options.given(*usual))
     spec = Spec(
         model,
         NOISES.get(model, NOISES["gspcca-diag"]),
@@ -141,7 +157,8 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
 
 def _wide_enough(hyper: Hyper, fit: Regression) -> Hyper:
     """The wide prior on effects stays a hundred times the largest, or a factor would take that."""
-    needed = 10 ** np.ceil(np.log10(100 * np.abs(fit.coefficients).max(initial=1)))
+    largest = np.abs(np.append(fit.coefficients, [own[2:] for own in hyper.known])).max(initial=1)
+    needed = 10 ** np.ceil(np.log10(100 * largest))
     return hyper._replace(effect_sd=hyper.effect_sd and max(hyper.effect_sd, float(needed)))
 
 
@@ -201,11 +218,10 @@ def _check_data(model: str, method: str, data: Compressed, layout: Layout) -> No
     """Refuse data that this model and method cannot do justice to."""
     views = list(zip(layout.names, data.widths, data.column_rows, strict=True))
     gappy = [name for name, _, rows in views if rows.min() < data.n]
-    if gappy and method not in ("cavi", "gibbs"):
+    if gappy and model == "ppcca":
         raise InputError(
-            f"method {method!r} cannot model the missing values in {listed(gappy)}; use a "
-            "Bayesian model with method 'auto', 'cavi' or 'gibbs', or drop incomplete rows with "
-            "missing='drop'"
+            f"PPCCA by {method!r} cannot model the missing values in {listed(gappy)}; use a "
+            "Bayesian model, or drop incomplete rows with missing='drop'"
         )
     if method == "exact" and len(data.ys) > 2:
         raise InputError(f"method 'exact' takes two views, not {len(data.ys)}; use method='em'")

@@ -30,6 +30,11 @@ class Block(NamedTuple):
         return np.argsort(self.used)
 
     @property
+    def modelled(self) -> list[str]:
+        """The modelled columns, in the order that methods see them."""
+        return [self.columns[j] for j in self.used]
+
+    @property
     def features(self) -> list[str]:
         """The modelled columns, in the user's order."""
         return [self.columns[j] for j in np.sort(self.used)]

@@ -3,12 +3,17 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from pcca.errors import InputError
-from pcca.inference.data.compressed import contrasts
-from pcca.inference.methods import cavi, sites, updates
+from pcca.inference.data.compressed import Compressed, contrasts
+from pcca.inference.methods import cavi, declared, sites, updates
 from pcca.inference.methods.bound import bound
 from pcca.inference.methods.guide import Guide
 from pcca.inference.methods.problem import pose
+from pcca.inference.spec import Spec
+from pcca.inputs.dataset import Source
+from pcca.inputs.layout import Layout
 from pcca.models.generative import Model, ard
 from pcca.results.tables import Tables
 
@@ -44,9 +49,22 @@ def numpyro_parts(fit: Tables) -> NumPyroParts:
         Model(ard, noise.declare, hyper=q.hyper),
         Guide(q.views, latent),
         (contrasts(x), q.data.widths, posterior.n_components, list(map(contrasts, ys))),
-        {b.name: [b.columns[j] for j in b.used] for b in (layout.covariates, *layout.views)},
+        {b.name: b.modelled for b in (layout.covariates, *layout.views)},
         float(bound(problem, q.views, stats)),
     )
+
+
+def rows_for(spec: Spec, source: Source, layout: Layout, data: Compressed) -> tuple | None:
+    """The x and ys for a likelihood of the user's own, once the model's sites are checked."""
+    model, rows = declared.model_of(spec), None
+    if declared.needs_rows(model):
+        if source.rows is None:
+            raise InputError("a likelihood of your own needs every row in memory; fit a subset")
+        x, ys = layout.standardise(source.rows.as_given())
+        rows = np.column_stack([x, np.ones(len(x))]), ys
+    x, ys = rows or (data.x, list(data.ys))
+    check_sites(model, (x, data.widths, spec.n_components or 2, ys))
+    return rows
 
 
 def check_sites(model: Callable, arguments: tuple) -> None:

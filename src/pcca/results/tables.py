@@ -198,12 +198,16 @@ class Tables:
     @property
     def tests(self) -> pd.DataFrame:
         """The tests behind `p_value`, with Wilks's and Pillai's statistics where they apply."""
-        parts = []
-        for (a, b), test in zip(self._pairs, self._result.tests, strict=True):
+        parts, joint = [], len(self._pairs) > 1 and self._result.findings.numbers
+        for at, ((a, b), test) in enumerate(zip(self._pairs, self._result.tests, strict=True)):
+            numbers = np.arange(steps := len(test.p_values))
+            if joint:  # as in `correlations`, and then counting on
+                start = max(joint[at].max(initial=0) + 1, len(self._shared_numbers))
+                numbers = np.append(joint[at], start + numbers)[:steps]
             table: dict[str, Any] = {
                 "view_a": a,
                 "view_b": b,
-                "component": np.arange(len(test.p_values)) + 1,
+                "component": numbers + 1,
             }
             table |= {"test": test.name, "n_rows": test.n_rows}
             table |= {"p_value": np.maximum.accumulate(test.p_values)}

@@ -1,0 +1,1 @@
+"""`pcca.sbc`: simulation-based calibration."""

@@ -17,7 +17,7 @@ from scipy import stats
 from test_arviz import check_export
 
 import pcca
-from pcca.inference.methods import cavi, declared, ppcca, sites, svi, updates
+from pcca.inference.methods import cavi, declared, nuts, ppcca, sites, svi, updates
 from pcca.inference.methods.problem import pose
 from pcca.inference.parts import NOISES
 from pcca.inference.parts.ard import Ard
@@ -165,13 +165,13 @@ def quantities(result, rank=2):
 @pytest.mark.parametrize("model", SHARING_FITS)
 def test_every_method_agrees_with_nuts(model, effects, tmp_path):
     """The paper's low-dimensional case, with its K = 5."""
-    nuts = fitted(model, "nuts", 400, 5, effects)
-    rho, coefficients = quantities(nuts)
+    exact = fitted(model, "nuts", 400, 5, effects)
+    rho, coefficients = quantities(exact)
     both = np.concatenate([rho, coefficients], axis=-1)
-    assert nuts.converged
+    assert exact.converged
     assert array_stats.rhat(both, chain_axis=0, draw_axis=1).max() < 1.01
     assert array_stats.ess(both, chain_axis=0, draw_axis=1).min() > 400
-    assert draws_of(nuts).stats["diverging"].mean() < 0.005
+    assert draws_of(exact).stats["diverging"].mean() < 0.005
 
     def distance(ours, theirs):
         return np.abs((ours.mean((0, 1)) - theirs.mean((0, 1))) / theirs.std((0, 1))).max()
@@ -252,3 +252,22 @@ def test_the_guides_gamma_sampler(x64, shape):
     values, slopes = jax.jit(lambda a: jax.jvp(draw, (a,), (1.0,)))(shape)
     assert stats.kstest(values, stats.gamma(shape, scale=0.5).cdf).pvalue > 0.001
     assert slopes.mean() == pytest.approx(0.5, rel=0.015)
+
+
+def test_nuts_reuses_its_code_for_other_data_but_not_for_a_changed_model():
+    prior = {"sd": 1.0}
+
+    def model(y):
+        mean = numpyro.sample("mean", numpyro.distributions.Normal(0.0, prior["sd"]))
+        numpyro.sample("y", numpyro.distributions.Normal(mean), obs=y)
+
+    def mean(y):
+        how, start = Sampling(1, 100, 400), {"mean": np.array(y / 2)}
+        return nuts.run(model, (np.full(9, y),), start, how, 0, lambda _: None)[0]["mean"].mean()
+
+    assert mean(1.0) == pytest.approx(0.9, abs=0.1)
+    compiled = nuts._sampler.cache_info().misses
+    assert mean(5.0) == pytest.approx(4.5, abs=0.1)
+    assert nuts._sampler.cache_info().misses == compiled
+    prior["sd"] = 1 / 3
+    assert mean(5.0) == pytest.approx(2.5, abs=0.1)

@@ -1,6 +1,7 @@
 """Between a NumPyro model's sites and the parameters that the rest of the package reads."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 from numpyro import handlers
 from numpyro.infer.util import compute_log_probs
 
+from pcca.inference.methods.traced import PROGRAMS_KEPT, Traced, trace
 from pcca.inference.parts import forms
 from pcca.inference.posterior import Params, Posterior, Sites, ViewParams
 
@@ -48,12 +50,19 @@ def from_fit(start: Posterior) -> Sites:
     return sites
 
 
+@lru_cache(PROGRAMS_KEPT)
+def _mapped(function: Traced) -> Callable:
+    return jax.jit(lambda data, each: jax.lax.map(lambda own: function.call(data, *own), each))
+
+
 def _over_draws(function: Callable, sites: Sites) -> Any:
     """Map over (chain, draw), one draw at a time to spare memory."""
     shape = next(iter(sites.values())).shape[:2]
     flat = {name: own.reshape(np.prod(shape), *own.shape[2:]) for name, own in sites.items()}
     with jax.enable_x64(True):
-        out = jax.lax.map(lambda both: function(*both), (np.arange(np.prod(shape)), flat))
+        each = (np.arange(np.prod(shape)), flat)
+        one, data = trace(function, *jax.tree.map(lambda a: a[0], each))
+        out = _mapped(one)(data, each)
         return jax.tree.map(lambda a: np.asarray(a).reshape(*shape, *a.shape[1:]), out)
 
 

@@ -27,9 +27,16 @@ class Hyper(NamedTuple):
 
 
 def default_hyper(width: int) -> Hyper:
-    """The ARD rate sets how small a column of W can get. That adds up over a view's columns,
-    so a fixed rate would force wide views to share something."""
-    return Hyper(0.1, 5e-3 / width, 1.0, 0.05, wishart_df=2.0, wishart_scale=0.1)
+    """For standardised data. A priori the first correlation is spread over its range."""
+    floor = 0.05  # among n rows, a column's noise can fall to about 2 floor / n of its variance
+    return Hyper(
+        ard_shape=1 / 3,  # less expects correlations of 1, and more shrinks weak factors
+        ard_rate=5e-3 / width,  # an unused factor adds about 1% of one column, at any width
+        noise_shape=1.0,  # worth two rows
+        noise_rate=floor,
+        wishart_df=2.0,  # the fewest whole degrees of freedom that give Psi a mean
+        wishart_scale=floor * (width + 2),  # the mean precision is then that of diagonal noise
+    )
 
 
 @dataclass(frozen=True)

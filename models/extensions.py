@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.linalg import block_diag
 
-from pcca.models.generative import Views
+from pcca.models.generative import Views, with_known
 from pcca.models.priors import Hyper
 
 
@@ -24,7 +24,7 @@ def horseshoe(view: int, width: int, n_covariates: int, n_components: int, hyper
     local = numpyro.sample(f"local_{view}", dist.HalfCauchy(1.0).expand(shape).to_event(2))
     unit = numpyro.sample(f"unit_{view}", dist.Normal().expand(shape).to_event(2))
     scale = overall[None, :] * local
-    effects = dist.Normal(0, 10).expand([width, n_covariates])
+    effects = with_known(jnp.full((width, n_covariates), 10.0), hyper)
     w_x = numpyro.sample(f"w_x_{view}", effects.to_event(2))
     w_z = unit * scale / jnp.sqrt(1 + scale**2)
     return numpyro.deterministic(f"w_{view}", jnp.concatenate([w_x, w_z], axis=1))

@@ -3,7 +3,7 @@
     z ~ N(0, I),    y_m ~ N(W_m [x; z], Psi_m),    W_m = [W_x W_z]
 
 A model is three parts: a prior on W_m, a prior on Psi_m and a likelihood. The means mu_m do
-not appear, because centring the data integrates them out.
+not appear in complete data, because centring those integrates them out.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,8 +14,9 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from pcca.models.marginal import log_likelihood
+from pcca.models.marginal import log_likelihood, log_likelihood_with_gaps
 from pcca.models.priors import Hyper, default_hyper
+from pcca.models.view import View
 
 Views = Sequence[Array]
 
@@ -83,28 +84,56 @@ def gaussian(x: Array, weights: Views, noises: Views, ys: Views | None) -> None:
             numpyro.sample(f"y_{view}", normal, obs=None if ys is None else ys[view])
 
 
-def collapsed(n: int, x: Array, weights: Views, noises: Views, ys: Views) -> None:
+def collapsed(n: int, x: Array, weights: Views, noises: Views, ys: Views | None) -> None:
     """`gaussian` with z integrated out, for rows that have the cross-products of `n` rows."""
-    numpyro.factor("y", log_likelihood(x, weights, noises, ys, n))
+    if ys is None:
+        gaussian(x, weights, noises, ys)
+    else:
+        numpyro.factor("y", log_likelihood(x, weights, noises, ys, n))
+
+
+def with_gaps(
+    gaps: tuple,
+    ones: Array,
+    mean_sds: Sequence[float],
+    x: Array,
+    weights: Views,
+    noises: Views,
+    ys: Views | None,
+) -> None:
+    """`collapsed` for rows with `gaps`. The means are sites here, and multiply the `ones`."""
+    whole = []
+    for view, (w, sd) in enumerate(zip(weights, mean_sds, strict=True)):
+        mean = numpyro.sample(f"mu_{view}", dist.Normal(0.0, sd).expand([len(w)]).to_event(1))
+        whole.append(jnp.column_stack([mean, w]))
+    if ys is None:
+        gaussian(jnp.column_stack([jnp.ones(len(x)), x]), whole, noises, ys)
+    else:
+        x = jnp.column_stack([ones, x])
+        numpyro.factor("y", log_likelihood_with_gaps(x, whole, noises, ys, gaps))
 
 
 @dataclass(frozen=True)
 class Model:
     """A NumPyro model made of three parts. Swap one with `dataclasses.replace`."""
 
-    loadings: Callable[[int, int, int, int, Hyper], Array] = ard
-    noise: Callable[[int, int, Hyper], Array] = diagonal_noise
+    loadings: Callable[[View, int, int, int, Hyper], Array] = ard
+    noise: Callable[[View, int, Hyper], Array] = diagonal_noise
     likelihood: Callable[[Array, Views, Views, Views | None], None] = gaussian
     hyper: tuple[Hyper, ...] | None = None
+    views: tuple[View, ...] = ()
 
     def __call__(
         self, x: Array, widths: Sequence[int], n_components: int, ys: Views | None = None
     ) -> None:
         weights, noises = [], []
-        for view, width in enumerate(widths):
-            hyper = self.hyper[view] if self.hyper else default_hyper(width)
+        for m, width in enumerate(widths):
+            view = self.views[m] if self.views else View.unnamed(m, width, x.shape[1])
+            hyper = self.hyper[m] if self.hyper else default_hyper(width)
             weights.append(self.loadings(view, width, x.shape[1], n_components, hyper))
-            noises.append(numpyro.deterministic(f"noise_{view}", self.noise(view, width, hyper)))
+            fixed = view.fixed_noise
+            noise = self.noise(view, width, hyper) if fixed is None else jnp.asarray(fixed)
+            noises.append(numpyro.deterministic(f"noise_{m}", noise))
         self.likelihood(x, weights, noises, ys)
 
 

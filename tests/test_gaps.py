@@ -15,6 +15,7 @@ from pcca.inference.data.sample import from_arrays
 from pcca.inference.methods import latent
 from pcca.inference.methods.problem import pose
 from pcca.inference.methods.updates import Given
+from pcca.models.marginal import log_likelihood_with_gaps
 from pcca.models.simulate import Case, model_selection
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
@@ -174,7 +175,7 @@ def test_thousands_of_patterns_under_full_noise():
     np.testing.assert_allclose(found, simulation.correlations()[:2], atol=0.01)
 
 
-@pytest.mark.parametrize("method", ["exact", "em", "svi", "nuts"])
+@pytest.mark.parametrize("method", ["exact", "em"])
 def test_methods_that_cannot_model_gaps_say_so(method):
     with pytest.raises(
         pcca.InputError, match=f"'{method}' cannot model the missing.*missing='drop'"
@@ -187,3 +188,21 @@ def test_dropping_incomplete_rows():
     result = fit(views, x, model="ppcca", missing="drop")
     assert result.n_rows == len(views["a"].join(views["b"]).dropna())
     assert "with a missing value in 'a'" in result.summary()
+
+
+@every_gap
+@pytest.mark.parametrize("kind", ["diagonal", "full"])
+def test_numpyros_likelihood_equals_the_dense_one(x64, kind, gaps):
+    _, given, rows = gappy(kind, gaps)
+    data = compress(from_arrays(rows[:, 1:4], np.split(rows[:, 7:], [5], axis=1)))
+    noises = [np.linalg.inv(dense(*own)) for own in zip(given.precisions, (5, 4), strict=True)]
+    w, expected = np.vstack(given.means), 0.0
+    covariance = w[:, 4:] @ w[:, 4:].T + block_diag(*noises)
+    for residual in rows[:, 7:] - rows[:, :4] @ w[:, :4].T:
+        seen = ~np.isnan(residual)
+        expected += stats.multivariate_normal(cov=covariance[seen][:, seen]).logpdf(residual[seen])
+    noises = noises if kind == "full" else list(map(np.diag, noises))
+    found = jax.jit(
+        lambda: log_likelihood_with_gaps(data.x, given.means, noises, data.ys, data.gaps)
+    )
+    assert found() == pytest.approx(expected)

@@ -271,3 +271,36 @@ def test_nuts_reuses_its_code_for_other_data_but_not_for_a_changed_model():
     assert nuts._sampler.cache_info().misses == compiled
     prior["sd"] = 1 / 3
     assert mean(5.0) == pytest.approx(2.5, abs=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pcca.ConvergenceWarning")
+@pytest.mark.parametrize("model", BAYESIAN)
+def test_the_gap_updates_agree_with_numpyro(model):
+    """A tenth of the cells are missing, some rows lack a view, and one effect is known."""
+    views, x = low(150, missing=0.1)
+    views["b"] = views["b"].iloc[15:]
+    prior = pcca.Prior(effects={("a", "a1", "dose"): (0.5, 0.1)})
+
+    def coefficients(method, **options):
+        how = {"method": method, "prior": prior, "options": pcca.Options(**options)}
+        params = draws_of(fit(views, x, model=model, n_components=K, **how)).params
+        both = np.concatenate([view.weights(1)[..., :4] for view in params], axis=2)
+        return both.mean(axis=(0, 1)), both.std(axis=(0, 1))
+
+    exact, sd = coefficients("nuts", chains=1, warmup=200, draws=600, target_accept=0.8)
+    gibbs, spread = coefficients("gibbs", chains=2, draws=1000)
+    assert np.abs((gibbs - exact) / sd).max() < 0.3
+    np.testing.assert_allclose(spread, sd, rtol=0.2)
+    by_gradients = coefficients("svi", max_iterations=4000)[0]
+    assert np.abs((by_gradients - coefficients("cavi")[0]) / sd).max() < 0.3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("model", "missing"), [("bpcca", 0), ("gspcca-diag", 0.1)])
+def test_the_guide_with_known_effects_and_gaps(model, missing):
+    prior = pcca.Prior(effects={("a", "a1", "dose"): (0.5, 0.1), ("a", "a2", "age"): (0, 0.05)})
+    result = fit(*low(missing=missing), model=model, method="cavi", n_components=2, prior=prior)
+    mean, error = monte_carlo_elbo(parts := result.to_numpyro())
+    # Integrating z out gains what mean-field loses by parting it from W: under a nat a loading.
+    assert -4 * error < mean - parts.bound < 4 * error + (9 * 2 if missing else 0)

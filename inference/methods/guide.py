@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from numpyro.primitives import Messenger
+from numpyro.util import identity
 
 from pcca.inference.methods.bound import View
 from pcca.inference.methods.updates import Latent
@@ -19,19 +21,24 @@ Param = Callable[..., Any]
 
 @dataclass(frozen=True, eq=False)
 class Guide:
-    """Takes the arguments of `generative.Model`. Each row stands for `weight` rows."""
+    """Takes the arguments of `generative.Model`. Each row stands for `weight` rows.
+
+    Without a `latent`, it is for a model with gaps: z is integrated out, and W starts with mu.
+    """
 
     views: tuple[View, ...]
-    latent: Latent
+    latent: Latent | None
     weight: float = 1.0
 
-    def factors(self, param: Param = numpyro.param) -> tuple[tuple[View, ...], Latent]:
+    def factors(self, param: Param = numpyro.param) -> tuple[tuple[View, ...], Latent | None]:
         """The factors, each number passed through `param(name, start, constraint=...)`."""
         views = []
         for m, (w, ard, noise) in enumerate(self.views):
             ard = ard._replace(free=ard.free.trainable(param, f"alpha_{m}"))
             noise = noise.trainable(param, f"{noise.site}_{m}")
             views.append(View(_loadings(param, f"w_{m}", w), ard, noise))
+        if self.latent is None:
+            return tuple(views), None
         from_x, from_ys, covariance = self.latent
         from_ys = tuple(param(f"z_from_y_{m}", jnp.array(h)) for m, h in enumerate(from_ys))
         root = triangle(param, "z_root", covariance)
@@ -43,9 +50,14 @@ class Guide:
         views, latent = self.factors()
         for m, (w, ard, noise) in enumerate(views):
             numpyro.sample(f"alpha_{m}", ard.free.distribution())
-            numpyro.sample(f"w_{m}", LoadingsNormal(w))
+            if latent is None:
+                both = numpyro.sample(f"mu_w_{m}", LoadingsNormal(w), infer={"is_auxiliary": True})
+                numpyro.sample(f"mu_{m}", dist.Delta(both[:, 0], event_dim=1))
+                numpyro.sample(f"w_{m}", dist.Delta(both[:, 1:], event_dim=2))
+            else:
+                numpyro.sample(f"w_{m}", LoadingsNormal(w))
             numpyro.sample(f"{noise.site}_{m}", noise.distribution())
-        if ys is None:
+        if ys is None or latent is None:
             return  # new rows take their z from the model's prior
         with numpyro.plate("row", len(x)), numpyro.handlers.scale(scale=self.weight):
             numpyro.sample("z", dist.MultivariateNormal(latent.mean(x, ys), latent.covariance))
@@ -56,4 +68,22 @@ def _loadings(param: Param, name: str, w: Loadings) -> Loadings:
     # Relative to its start, whose entries can be as small as an optimiser's steps.
     basis = w.basis @ param(f"{name}_basis", jnp.eye(len(w.basis)))
     mixing = None if w.mixing is None else param(f"{name}_mixing", jnp.array(w.mixing))
-    return Loadings(mean, basis, positive(param, f"{name}_variance", w.variance), mixing)
+    variance = positive(param, f"{name}_variance", w.variance)
+    # Fixed, since the density needs these directions to stay orthogonal.
+    return Loadings(mean, basis, variance, mixing, w.observed)
+
+
+def starting_at(guide: Callable, params: dict, *arguments: Any, **keywords: Any) -> Any:
+    """The guide with `params` as its starting values, so that it can still be trained."""
+    with _Starting(params):
+        return guide(*arguments, **keywords)
+
+
+class _Starting(Messenger):
+    def __init__(self, params: dict) -> None:
+        self.params = params
+        super().__init__()
+
+    def process_message(self, msg: dict) -> None:
+        if msg["type"] == "param" and msg["name"] in self.params:
+            msg["fn"], msg["args"] = identity, (jnp.asarray(self.params[msg["name"]]),)

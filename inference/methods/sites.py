@@ -26,22 +26,27 @@ def shapes(model: Callable, arguments: tuple) -> dict[str, tuple[int, ...]]:
         return {name: value.shape for name, value in jax.eval_shape(values).items()}
 
 
-def to_params(sites: Sites, n_views: int, p: int, ones: bool = False) -> Params:
-    """From `w_m`, and `noise_m` as a matrix or its diagonal. With `ones`, x ends in them."""
+def to_params(
+    sites: Sites, n_views: int, p: int, ones: bool = False, means: bool = False
+) -> Params:
+    """From `w_m`, and `noise_m` as a matrix or its diagonal. With `ones`, x ends in them;
+    with `means`, those are the sites `mu_m`."""
 
-    def view(w: np.ndarray, noise: np.ndarray) -> ViewParams:
+    def view(m: int) -> ViewParams:
+        w, noise = sites[f"w_{m}"], sites[f"noise_{m}"]
         w = np.concatenate([np.roll(w[..., :p], int(ones), axis=-1), w[..., p:]], axis=-1)
         noise = noise if noise.ndim == w.ndim else noise[..., None]
-        return ViewParams.from_weights(w, noise, p, int(ones))
+        own = ViewParams.from_weights(w, noise, p, int(ones))
+        return own._replace(mean=sites[f"mu_{m}"]) if means else own
 
-    return tuple(view(sites[f"w_{m}"], sites[f"noise_{m}"]) for m in range(n_views))
+    return tuple(map(view, range(n_views)))
 
 
 def from_fit(start: Posterior) -> Sites:
     """Starting values for the sites of the built-in parts."""
     sites = {}
     for m, view in enumerate(start.point):
-        sites[f"w_{m}"] = view.weights()
+        sites[f"w_{m}"], sites[f"mu_{m}"] = view.weights(), view.mean
         sites[f"psi_{m}"] = forms.times(view.noise, np.eye(len(view.mean)))
         if start.factors is not None:
             _, ard, noise = start.factors.views[m]

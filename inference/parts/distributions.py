@@ -78,12 +78,24 @@ class LoadingsNormal(dist.Distribution):
         return True
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
-        return self.factor.draw(jax.random.normal(key, sample_shape + self.event_shape))
+        return self.factor.mean + self.factor.spread(self._narrowed(key, sample_shape))
+
+    def _narrowed(self, key: Any, sample_shape: tuple[int, ...]) -> Array:
+        normal = jax.random.normal(key, sample_shape + self.event_shape)
+        if (observed := self.factor.observed) is None:
+            return normal
+        root = jnp.sqrt(1 + jnp.sum(observed**2, axis=(1, 2)))
+        along = jnp.einsum("...dq,rdq->...r", normal, observed)
+        return normal - jnp.tensordot(along / (root * (1 + root)), observed, 1)
 
     def log_prob(self, value: Any, intermediates: Any = None) -> Array:
         w = self.factor
         error = value - w.mean if w.mixing is None else jnp.linalg.inv(w.mixing) @ (value - w.mean)
-        normal = dist.Normal(0.0, jnp.sqrt(w.variance)).log_prob(error @ jnp.linalg.inv(w.basis).T)
+        error, sd = error @ jnp.linalg.inv(w.basis).T, jnp.sqrt(w.variance)
+        total = dist.Normal(0.0, sd).log_prob(error).sum(axis=(-2, -1))
+        if w.observed is not None:
+            along = jnp.einsum("...dq,rdq->...r", error / sd, w.observed)
+            total += jnp.sum(jnp.log1p(jnp.sum(w.observed**2, axis=(1, 2))) - along**2, axis=-1) / 2
         volume = len(w.mean) * jnp.linalg.slogdet(w.basis)[1]
         volume += 0 if w.mixing is None else len(w.basis) * jnp.linalg.slogdet(w.mixing)[1]
-        return normal.sum(axis=(-2, -1)) - volume
+        return total - volume

@@ -8,15 +8,14 @@ import numpy as np
 import xarray as xr
 from numpyro.infer import Predictive
 
-from pcca import limits
+from pcca import fitting, limits
 from pcca.errors import InputError
 from pcca.inference.methods import cavi, declared, sites
 from pcca.inputs import dataset
-from pcca.inputs.standardise import standardise
 from pcca.models.priors import Prior
 from pcca.results import export
-from pcca.results.declarative import check_sites
-from pcca.spec import Request, resolve
+from pcca.results.declarative import with_names
+from pcca.spec import Request
 
 
 def prior_predictive(
@@ -37,27 +36,32 @@ def prior_predictive(
     and `observed_data`; the other arguments are those of `pcca.fit`.
     """
     request = Request(model, n_components=n_components, prior=prior, seed=seed)
-    source = dataset.read(
-        views, covariates, formula=formula, drop_incomplete=True, missing_values=missing_values
+    given = {"formula": formula, "missing_values": missing_values, "search": request.is_careful}
+    planned = fitting.plan(dataset.read(views, covariates, drop_incomplete=True, **given), request)
+    layout, data, rows = planned.layout, planned.data, planned.source.rows
+    spec, own = (
+        with_names(planned.spec, layout),
+        planned.own_rows and declared.Rows(*planned.own_rows),
     )
-    layout, _, data, _ = standardise(source, request.scaling, not callable(request.model))
-    rows, (spec, _) = source.rows, resolve(request, data, layout)
     if rows is None or not 0 < draws * rows.values.size <= limits.MAX_EXPORTED_VALUES:
         raise InputError(
             f"draws times cells must lie between 1 and {limits.MAX_EXPORTED_VALUES:,}; "
             "ask for fewer draws, or pass fewer rows"
         )
     x, ys = layout.standardise(rows.as_given())
-    most, generator = spec.most_components(data.widths, data.residual_df), declared.model_of(spec)
+    most = spec.most_components(data.widths, data.residual_df)
     k = n_components or (most if spec.model == "ppcca" else min(most, cavi.FIRST_BOUND))
-    arguments = (x, data.widths, k, None)
-    check_sites(generator, arguments)
+    generator, arguments = declared.model_of(spec, own), (own.x if own else x, data.widths, k, None)
     with jax.enable_x64(True):
         drawn = Predictive(generator, num_samples=draws)(jax.random.key(seed), *arguments)
         drawn = {name: np.asarray(values)[None] for name, values in drawn.items()}
     names = ["y"] if "y" in drawn else [f"y_{m}" for m in range(len(ys))]
     fresh = np.concatenate([drawn[name] for name in names], axis=-1)
-    params = sites.to_params(drawn, len(ys), x.shape[1])
+    if own:
+        params = declared.standardised_params(drawn, own)
+        fresh = declared.standardised_cells(fresh, own)
+    else:
+        params = sites.to_params(drawn, len(ys), x.shape[1])
     if not all(np.all(np.abs(values) < 1e100) for view in params for values in view):
         raise InputError("this prior is so vague that draws overflow; raise its shape parameters")
 

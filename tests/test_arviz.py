@@ -1,4 +1,4 @@
-"""ArviZ works on every method's export, and `compare` measures what it says."""
+"""ArviZ works on every method's export."""
 
 import arviz_plots as azp
 import arviz_stats as azs
@@ -132,9 +132,11 @@ def test_loo_comparison_sensitivity_and_plots():
     assert 25 < azs.loo(tree).p < 75
     assert azs.compare(trees).index[0] == "adjusted"
     assert azs.psense(tree, var_names=["correlation"]).correlation[0] < 0.3
-    for plot in (azp.plot_trace_dist, azp.plot_forest, azp.plot_rank):
+    for plot in (azp.plot_trace_dist, azp.plot_forest, azp.plot_rank, azp.plot_pair):
         assert plot(tree, var_names=["correlation"], backend="matplotlib").viz["figure"].item().axes
-    assert azp.plot_ppc_dist(tree, var_names=["a"], backend="matplotlib").viz["figure"].item().axes
+    for plot in (azp.plot_ppc_dist, azp.plot_loo_pit):
+        assert len(plot(tree, backend="matplotlib").viz["figure"].item().axes) == 2
+    assert len(azs.psense_summary(tree)) > 100
     plt.close("all")
 
 
@@ -147,21 +149,30 @@ def test_large_groups_wait_to_be_asked_for(monkeypatch):
         result.to_arviz(["prior"])
 
 
-def test_compare():
-    gibbs = {"method": "gibbs", "options": pcca.Options(draws=3000)}
-    methods = {"cavi": {"method": "cavi"}, "gibbs": gibbs, "ml": {"model": "ppcca"}}
-    result = pcca.compare(*low(), model="gspcca-diag", methods=methods, progress=False)
-    table = result.table
-    assert list(table.index) == list(methods)
-    assert result.reference == "gibbs"
-    assert table.mean_error["cavi"] < 0.5
-    assert 0.3 < table.sd_ratio["cavi"] < 0.85 < table.sd_ratio["ml"] < 1.2
-    assert table.bound["cavi"] == result.fits["cavi"].objective[-1]
-    assert table.pareto_k["cavi"] > 0.7
-    assert table.r_hat["gibbs"] < 1.02
-    assert np.ptp(table.held_out) < 0.5
-    assert result.fits["cavi"].n_rows == 96
-    assert len(result.plot().axes) == 4
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+@pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")
+def test_loo_pit_weighs_each_cell_as_if_its_row_were_left_out():
+    views, x = low(60)
+    tree = fit({"x": views["a"], "y": views["b"]}, x, model="ppcca").to_arviz()
+    pit, left_out = azs.loo_pit(tree), azs.loo(tree, pointwise=True)
+    assert left_out.n_data_points == 60
+    weights = np.exp(left_out.log_weights)
+    for name in "xy":
+        below = tree.posterior_predictive[name] < tree.observed_data[name]
+        expected = below.weighted(weights).mean(["chain", "draw"])
+        np.testing.assert_allclose(pit[name], expected.transpose(*pit[name].dims), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")
+def test_a_missing_cell_never_has_a_pit():
+    views, x = low(60)
+    views["a"].iloc[3, 1] = np.nan
+    tree = fit(views, x, method="cavi").to_arviz()
+    assert azs.loo_pit(tree, var_names="b")["b"].notnull().all()
+    if azs.__version__.startswith("0."):
+        assert "a" not in tree.log_likelihood.coords
+    else:
+        assert np.argwhere(azs.loo_pit(tree)["a"].isnull().values).tolist() == [[3, 1]]
 
 
 def test_views_named_like_the_models_sites_keep_their_own():

@@ -15,13 +15,13 @@ from pcca.errors import InputError, listed
 from pcca.fitted import Fit
 from pcca.fitting import carry_out, plan
 from pcca.inference.data.digest import Digest
-from pcca.inference.posterior import Draws
+from pcca.inference.posterior import Draws, Sites
 from pcca.inference.summaries.conditional import condition
 from pcca.inference.summaries.mixing import r_hat_and_ess
 from pcca.inputs import dataset
 from pcca.inputs.dataset import Rows
-from pcca.results.export import identified
 from pcca.results.prediction import log_scales
+from pcca.results.quantities import effective_draws, quantities
 from pcca.spec import Request, methods_for
 from pcca.timing import compiling
 
@@ -34,11 +34,17 @@ _SETTINGS = ("model", "method", "n_components", "prior", "options")
 
 @dataclass(frozen=True)
 class Comparison:
-    """`table` has a row for each method; `fits` holds their fits of the training rows."""
+    """`table` has a row for each method; `fits` holds their fits of the training rows.
+
+    `by_quantity` has a row for each correlation, coefficient or residual sd, and method. Its
+    `error` is the distance from the reference's mean in the reference's sds, and `_mcse` marks a
+    Monte Carlo standard error.
+    """
 
     table: pd.DataFrame
     fits: dict[str, Fit]
     reference: str
+    by_quantity: pd.DataFrame
 
     def __repr__(self) -> str:
         table = self.table.to_string(float_format="{:.5g}".format, na_rep="")
@@ -49,10 +55,16 @@ class Comparison:
 
     def plot(self) -> "Figure":
         """The methods' own draws of the leading correlations and coefficients, overlaid."""
-        from pcca.display.plots import overlay
+        from pcca.display.workbench import overlay
 
-        draws = {name: _quantities(fit, _draws(fit)) for name, fit in self.fits.items()}
+        draws = {
+            name: quantities(fit._layout, _draws(fit).params) for name, fit in self.fits.items()
+        }
         return overlay(draws, self.reference)
+
+    def to_arviz(self, groups: Iterable[str] | None = None) -> dict[str, xr.DataTree]:
+        """Each fit's `to_arviz()` by label, as ArviZ's `compare` and its plots take them."""
+        return {name: fit.to_arviz(groups) for name, fit in self.fits.items()}
 
 
 def compare(
@@ -104,9 +116,20 @@ def compare(
             draws[label] = _draws(fits[label])
             seconds = time.perf_counter() - start
         costs[label] = {"seconds": seconds - spent.seconds, "compile_seconds": spent.seconds}
-    standard = _quantities(fits[reference], draws[reference])
-    table = {name: _row(fits[name], draws[name], costs[name], standard, test) for name in fits}
-    return Comparison(pd.DataFrame.from_dict(table, "index").rename_axis("method"), fits, reference)
+    values = {name: quantities(fit._layout, draws[name].params) for name, fit in fits.items()}
+    by_quantity = _by_quantity(fits, values, reference)
+    densities = {name: _held_out(fit, test) for name, fit in fits.items()}
+    table = {}
+    for name, fit in fits.items():
+        main = values[name].isel(quantity=_is_main(fit, values[name]))
+        table[name] = (
+            {"model": fit.settings["model"], "converged": fit.converged, **costs[name]}
+            | _errors(by_quantity.xs(name, level="method"), main.quantity.values)
+            | _diagnostics(fit, draws[name].stats, main.values, costs[name]["seconds"])
+            | _scores(densities[name], densities[reference])
+        )
+    frame = pd.DataFrame.from_dict(table, "index").rename_axis("method")
+    return Comparison(frame, fits, reference, by_quantity)
 
 
 def _runs(methods: Any, shared: dict[str, Any], fixed: dict[str, Any]) -> dict[str, Request]:
@@ -121,30 +144,53 @@ def _draws(fit: Fit) -> Draws:
     return fit._result.posterior.distribution.draws()
 
 
-def _quantities(fit: Fit, draws: Draws) -> xr.DataArray:
-    """Draws of the supported correlations and all coefficients: (chain, draw, quantity)."""
-    layout, shown = fit._layout, [np.arange(max(n, 1)) for n in fit.n_shared_by_pair.values()]
-    variables, coords = identified(layout, draws.params, shown)
-    labels = [f"correlation {pair}" for pair in coords["pair"]]
-    terms = layout.effects.features
-    labels += [f"{v.name}: {f} on {x}" for v in layout.views for f in v.features for x in terms]
-    kept = [v for name, (_, v) in variables.items() if not name.startswith("residual_sd_")]
-    values = np.concatenate([v.reshape(*v.shape[:2], -1) for v in kept], axis=-1)
-    return xr.DataArray(values, {"quantity": labels}, ("chain", "draw", "quantity"))
+def _is_main(fit: Fit, values: xr.DataArray) -> np.ndarray:
+    """The coefficients and the supported correlations, or else each pair's first."""
+    counts = fit.n_shared_by_pair.items()
+    supported = [f"correlation {a}~{b} {k + 1}" for (a, b), n in counts for k in range(max(n, 1))]
+    return (values.quantity.isin(supported) | (values.kind == "coef")).values
 
 
-def _row(fit: Fit, draws: Draws, cost: dict, standard: xr.DataArray, test: Rows) -> dict[str, Any]:
-    own, stats, bound = _quantities(fit, draws), draws.stats, fit._result.posterior.bound
-    spread = standard.std(_DRAW)
-    row = {"model": fit.settings["model"], "converged": fit.converged, **cost}
-    row["bound"] = np.nan if bound is None else bound - fit._layout.log_scale
-    errors = (own.mean(_DRAW) - standard.mean(_DRAW)) / spread
-    row["mean_error"] = float(np.sqrt((errors**2).mean()))
-    row["sd_ratio"] = float((own.std(_DRAW) / spread).median())
-    row |= dict.fromkeys(["r_hat", "ess_per_second", "divergences", "pareto_k", "held_out"], np.nan)
+def _by_quantity(
+    fits: dict[str, Fit], values: dict[str, xr.DataArray], reference: str
+) -> pd.DataFrame:
+    labels, tables = pd.Index(values[reference].quantity.values, name="quantity"), {}
+    for name, own in values.items():
+        mean, sd = own.mean(_DRAW).values, own.std(_DRAW).values
+        mcse = sd / np.sqrt(effective_draws(own.values, fits[name].settings["method"]))
+        table = pd.DataFrame({"mean": mean, "mean_mcse": mcse, "sd": sd}, own.quantity.values)
+        # A fit with fewer factors than the reference says that the other correlations are zero.
+        tables[name] = table.reindex(labels, fill_value=0.0)
+    standard = tables[reference]
+    spread = standard.sd.where(standard.sd > 0)
+    for name, table in tables.items():
+        table["error"] = (table["mean"] - standard["mean"]) / spread
+        both = np.hypot(table.mean_mcse, standard.mean_mcse)
+        table["error_mcse"] = (name != reference) * both / spread
+        table["sd_ratio"] = table.sd / spread
+    joined = pd.concat(tables, names=["method"]).swaplevel()
+    return joined.reindex(pd.MultiIndex.from_product([labels, tables], names=joined.index.names))
+
+
+def _errors(table: pd.DataFrame, main: np.ndarray) -> dict[str, Any]:
+    """Averages over the `main` quantities, and the worst of them all."""
+    usual, errors, ratios = table[table.index.isin(main)], table.error.abs(), table.sd_ratio
+    return {
+        "mean_error": np.sqrt((usual.error**2).mean()),
+        "sd_ratio": usual.sd_ratio.median(),
+        "worst_error": errors.max(),
+        "worst_quantity": errors.idxmax() if errors.max() > 0 else "",
+        "worst_sd_ratio": ratios.iloc[np.maximum(ratios, 1 / ratios).argmax()],
+    }
+
+
+def _diagnostics(fit: Fit, stats: Sites, main: np.ndarray, seconds: float) -> dict[str, Any]:
+    bound = fit._result.posterior.bound
+    row = {"bound": np.nan if bound is None else bound - fit._layout.log_scale}
+    row |= dict.fromkeys(["r_hat", "ess_per_second", "divergences", "pareto_k"], np.nan)
     if fit.settings["method"] in ("gibbs", "nuts"):
-        row["r_hat"], ess = r_hat_and_ess(own.values)
-        row["ess_per_second"] = ess / cost["seconds"]
+        row["r_hat"], ess = r_hat_and_ess(main)
+        row["ess_per_second"] = ess / seconds
     if "log_ratio" in stats and np.ptp(stats["log_ratio"]) > 0:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # the table itself shows a large Pareto k
@@ -152,8 +198,19 @@ def _row(fit: Fit, draws: Draws, cost: dict, standard: xr.DataArray, test: Rows)
             row["pareto_k"] = float(array_stats.psislw(-stats["log_ratio"].ravel())[1])
     if "diverging" in stats:
         row["divergences"] = stats["diverging"].sum()
-    if len(test.values) and not fit.settings["own_likelihood"]:
-        x, ys = fit._layout.standardise(test.values)
-        density = condition(fit._result.predictive, x, ys).predictive_density()
-        row["held_out"] = np.mean(density - log_scales(fit._layout, ys))
     return row
+
+
+def _held_out(fit: Fit, test: Rows) -> pd.Series:
+    """Each row's log predictive density."""
+    if not len(test.values) or fit.settings["own_likelihood"]:
+        return pd.Series(dtype=float)
+    x, ys = fit._layout.standardise(test.values)
+    density = condition(fit._result.predictive, x, ys).predictive_density()
+    return pd.Series(density - log_scales(fit._layout, ys))
+
+
+def _scores(own: pd.Series, standard: pd.Series) -> dict[str, Any]:
+    """Both score the same rows, so their difference is far surer than either."""
+    gain = own - standard
+    return {"held_out": own.mean(), "held_out_diff": gain.mean(), "held_out_diff_se": gain.sem()}

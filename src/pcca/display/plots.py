@@ -1,7 +1,6 @@
 """Figures. Each is a matplotlib Figure made without pyplot, so nothing global is touched."""
 
 import io
-from collections.abc import Mapping
 from typing import Any
 
 import matplotlib.figure
@@ -237,36 +236,3 @@ def _colour_values(covariates: pd.DataFrame, colour: Any) -> pd.Series | None:
             f"colour has {len(colour)} entries for {len(covariates)} rows; pass a Series"
         )
     return pd.Series(np.asarray(colour), covariates.index, name="")
-
-
-def overlay(draws: Mapping[str, Any], reference: str) -> Figure:
-    """Densities of two correlations and of the coefficients on which methods differ most."""
-    from scipy.stats import gaussian_kde
-
-    axes_of_draws, standard = ("chain", "draw"), draws[reference]
-    ratios = [
-        np.abs(np.log(d.std(axes_of_draws) / standard.std(axes_of_draws))) for d in draws.values()
-    ]
-    gaps = (
-        pd.concat([ratio.to_series() for ratio in ratios], axis=1)
-        .max(axis=1, skipna=False)
-        .dropna()
-    )
-    first = [name for name in gaps.index if name.startswith("correlation ")][:2]
-    names = first + list(
-        gaps[~gaps.index.str.startswith("correlation ")].nlargest(4 - len(first)).index
-    )
-    figure, axes = panels(2.7 * len(names) + 0.6, 2.9, 1, len(names))
-    for ax, name in zip(axes, names, strict=True):
-        columns = [values.sel(quantity=name).values.ravel() for values in draws.values()]
-        low, high = np.quantile(np.concatenate(columns), [0.0005, 0.9995])
-        grid = np.linspace(low, high, 200)
-        for label, values in zip(draws, columns, strict=True):
-            style = {"color": "black", "linestyle": "--"} if label == reference else {}
-            ax.plot(grid, gaussian_kde(values)(grid) if np.ptp(values) else 0 * grid, **style)
-        ax.set_yticks([])
-        ax.set_title(text(name), fontsize="small")
-    figure.legend(
-        axes[0].lines, map(text, draws), loc="outside lower center", ncols=6, frameon=False
-    )
-    return figure

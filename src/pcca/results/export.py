@@ -1,6 +1,7 @@
 """A fit as an xarray DataTree, for ArviZ."""
 
 from collections.abc import Iterable
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from pcca.results.tables import Tables
 GROUPS = ("log_likelihood", "observed_data", "posterior_predictive")
 _DRAW = ("chain", "draw")
 _ROW_DIMS = (*_DRAW, "row")
+_COMPONENT = "component_number"  # ArviZ's psense has a "component" of its own
 
 
 def _apart(names: Iterable[str], taken: Iterable[str]) -> dict[str, str]:
@@ -123,10 +125,10 @@ def to_datatree(fit: Tables, groups: Iterable[str] | None) -> xr.DataTree:
         loadings = canonical.aligned(canonical.loadings(draws.params, k), reported)
     joint = loadings if findings.numbers else None
     variables, coords = identified(layout, draws.params, findings.numbered(), joint)
-    coords |= coordinates(layout, fit._rows) | {"component": np.arange(k) + 1}
+    coords |= coordinates(layout, fit._rows) | {_COMPONENT: np.arange(k) + 1}
     if k:
         for (name, view), values in zip(_named(layout), loadings, strict=True):
-            dims = (*_DRAW, f"feature_{name}", "component")
+            dims = (*_DRAW, f"feature_{name}", _COMPONENT)
             scaled = (values * view.scale[:, None])[..., view.order, :]
             variables[f"loading_{name}"] = (dims, scaled)
     variables |= sites(layout, draws, [*variables, *coords])
@@ -141,7 +143,25 @@ def to_datatree(fit: Tables, groups: Iterable[str] | None) -> xr.DataTree:
         tree |= _rows(layout, draws, fit._rows, wanted, settings["seed"])
     attrs = {"model": settings["model"], "method": settings["method"], "draws": draws.kind}
     datasets = {name: dataset(group, coords).assign_attrs(attrs) for name, group in tree.items()}
-    return xr.DataTree.from_dict(datasets).copy(deep=True)
+    datasets = {name: own.copy(deep=True) for name, own in datasets.items()}
+    if set(GROUPS) <= set(datasets):
+        datasets["log_likelihood"] = _with_cells(*(datasets[group] for group in GROUPS[:2]))
+    return xr.DataTree.from_dict(datasets)
+
+
+def _with_cells(density: xr.Dataset, observed: xr.Dataset) -> xr.Dataset:
+    """`loo` wants one variable, but `loo_pit` one with each view's name and shape. So each cell
+    gets its row's density as a coordinate, which only `loo_pit` reads, to leave that row out."""
+
+    def spread(view: xr.DataArray) -> xr.DataArray:
+        cells = density.y.broadcast_like(view).transpose(*_DRAW, ...)  # a view, not a copy
+        return cells.where(view.notnull()) if view.isnull().any() else cells
+
+    # ArviZ 0.8 would give a missing cell a PIT of zero, so there such a view is left out.
+    takes_gaps = not version("arviz-stats").startswith("0.")
+    views = {name: v for name, v in observed.items() if takes_gaps or v.notnull().all()}
+    renamed = density.rename(_apart(["y"], map(str, observed)))
+    return renamed.assign_coords({name: spread(view) for name, view in views.items()})
 
 
 def _row_groups(fit: Tables, draws: Draws, groups: Iterable[str] | None) -> list[str]:

@@ -1,0 +1,90 @@
+"""Simulation-based calibration: a truth drawn from the prior is one more draw from the posterior
+of the data that it made, so its rank among independent draws is uniform (Talts et al. 2018)."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import chdtrc
+
+from pcca.inference.data.compressed import compress
+from pcca.inference.data.sample import from_arrays
+from pcca.inference.methods.run import run
+from pcca.inference.posterior import Params, apply, flatten
+from pcca.inference.spec import Spec, Unsuitable
+from pcca.inference.summaries.conditional import condition
+
+# Few enough to lie far apart in a chain; the outermost two then bound a 90% interval.
+KEPT = 19
+_DEGREES = 4  # ranks can be off in their centre, spread, skew or tails
+
+
+def simulate(
+    model: Callable,
+    x: np.ndarray,
+    widths: tuple[int, ...],
+    k: int,
+    ones: bool,
+    runs: int,
+    seed: int,
+) -> tuple[Params, list[np.ndarray]]:
+    """Parameters (1, run, ...) and views (run, row, column) from a NumPyro model.
+
+    With `ones`, the model's x ends in a column of them.
+    """
+    import jax
+    from numpyro.infer import Predictive
+
+    from pcca.inference.methods import sites
+
+    x = with_ones(x) if ones else x
+    with jax.enable_x64(True):
+        draw = jax.jit(lambda key: Predictive(model, num_samples=runs)(key, x, widths, k, None))
+        drawn = draw(jax.random.key(seed))
+        drawn = {name: np.asarray(values, float)[None] for name, values in drawn.items()}
+    names = ["y"] if "y" in drawn else [f"y_{m}" for m in range(len(widths))]
+    if not set(names) <= set(drawn):
+        raise Unsuitable("to simulate, the model needs a site 'y_m' for each view m, or one 'y'")
+    y = np.concatenate([drawn[name][0] for name in names], axis=-1)
+    # Cross-products hold sixteen digits, so beyond this they lose the noise altogether.
+    if not np.all(np.abs(y) < 1e8):
+        raise Unsuitable(
+            "this prior is so vague that its data overflow; raise its shape parameters"
+        )
+    truth = sites.to_params(drawn, len(widths), x.shape[1], ones)
+    return truth, np.split(y, np.cumsum(widths[:-1]), axis=-1)
+
+
+def with_ones(x: np.ndarray) -> np.ndarray:
+    return np.column_stack([x, np.ones(len(x))])
+
+
+def posterior_draws(spec: Spec, x: np.ndarray, ys: list[np.ndarray], ones: bool) -> Params:
+    """The method's draws (chain, draw, ...) for the data as they are, unscaled and untested."""
+    sample = from_arrays(x, ys)
+    rows = (with_ones(x), ys) if ones else None
+    return run(sample, compress(sample), spec, 0, rows).distribution.draws().params
+
+
+def log_likelihood(params: Params, x: np.ndarray, ys: list[np.ndarray]) -> np.ndarray:
+    """The Gaussian density of the centred rows under each (chain, draw). A method that ignored
+    the data would pass on every function of the parameters alone, but not on this."""
+    flat = tuple(view._replace(mean=0 * view.mean) for view in flatten(params))
+    density = condition(flat, x - x.mean(axis=0), [y - y.mean(axis=0) for y in ys]).log_density
+    return density.sum(axis=1).reshape(params[0].mean.shape[:2])
+
+
+def one_run(truth: Params, number: int) -> Params:
+    return apply(lambda a: a[:, number : number + 1], truth)
+
+
+def ranks(truth: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """From 0 to `KEPT`, among that many evenly spaced draws (draw, n). Ties fall at random."""
+    kept = draws[np.linspace(0, len(draws) - 1, KEPT).round().astype(int)]
+    return rng.integers(np.sum(kept < truth, axis=0), np.sum(kept <= truth, axis=0), endpoint=True)
+
+
+def uniformity(ranks: np.ndarray) -> np.ndarray:
+    """Neyman's smooth test of each column of ranks (run, n), as p-values."""
+    powers = np.vander(np.linspace(-1, 1, KEPT + 1), _DEGREES + 1, increasing=True)
+    scores = np.linalg.qr(powers).Q[:, 1:] * np.sqrt(KEPT + 1)  # uncorrelated, of variance 1
+    return chdtrc(_DEGREES, np.sum(scores[ranks].sum(axis=0) ** 2, axis=-1) / len(ranks))

@@ -195,6 +195,7 @@ W, Y = r"'w_0' of shape \(5, 5\)", r"'y_0'.* shape \(120, 5\)"
         ("likelihood", observing(lambda x, w: x @ w.T), Y),
         ("likelihood", observing(lambda x, w: x @ w[:1, :4].T), Y),
         ("likelihood", observing(lambda x, w: x @ w[:, :4].T, [1]), Y),
+        ("likelihood", bernoulli, "'y_0' observes .*, which its distribution cannot give"),
     ],
 )
 def test_a_wrong_part_is_refused_before_sampling(part, function, message):

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 from numpyro import handlers
+from numpyro.distributions import constraints
 from numpyro.infer.util import compute_log_probs
 
 from pcca.inference.methods.observed import holds_rows
@@ -42,7 +43,7 @@ def _observations(n_rows: int, widths: tuple[int, ...]) -> str:
     return f"the observed sites {each}, or one 'y' of shape {(n_rows, sum(widths))}"
 
 
-def _outline(model: Callable, arguments: tuple) -> dict[str, dict]:
+def _outline(model: Callable, arguments: tuple, densities: bool) -> dict[str, dict]:
     """The sites of a run that computes nothing."""
     x, widths, k, _ = arguments
     needs, sites = _observations(len(x), widths), {}
@@ -57,7 +58,8 @@ def _outline(model: Callable, arguments: tuple) -> dict[str, dict]:
         sites.update(handlers.trace(seeded).get_trace(*arguments))
         for name, site in sites.items():
             _check_site(name, site, len(x))
-        compute_log_probs(seeded, arguments, {}, {})
+        if densities:
+            compute_log_probs(seeded, arguments, {}, {})
 
     with jax.enable_x64(True):
         _run("the model", f"{shapes}, and {needs}", jax.eval_shape, once)
@@ -70,6 +72,16 @@ def _check_site(name: str, site: dict, n_rows: int) -> None:
             f"site {name!r} needs a distribution of shape {np.shape(site['value'])}, as its data "
             f"have, not {own}"
         )
+    if holds_rows(site, n_rows) and isinstance(value := site["value"], np.ndarray):
+        support = site["fn"].support
+        while isinstance(support, constraints.independent):
+            support = support.base_constraint
+        allowed = True if support.event_dim else support(value)
+        if isinstance(allowed, np.ndarray) and len(bad := value[~allowed & ~np.isnan(value)]):
+            raise Unsuitable(
+                f"site {name!r} observes {bad[0]:g}, which its distribution cannot give; check "
+                "the order of the views, or use another distribution"
+            )
     if site["type"] == "sample" and not site["is_observed"] and site["fn"].support.is_discrete:
         raise Unsuitable(
             f"site {name!r} is discrete and unobserved, so has no gradient; sum it out"
@@ -79,7 +91,7 @@ def _check_site(name: str, site: dict, n_rows: int) -> None:
 def discrete_views(model: Callable, arguments: tuple) -> list[bool]:
     """Which views have a discrete likelihood. If it is written as a factor: those of 0 and 1."""
     x, widths, _, ys = arguments
-    sites, columns = _outline(model, arguments), []
+    sites, columns = _outline(model, arguments, densities=False), []
     for site in sites.values():
         if holds_rows(site, len(x)):
             columns += [site["fn"].support.is_discrete] * (np.size(site["value"]) // len(x))
@@ -94,7 +106,7 @@ def discrete_views(model: Callable, arguments: tuple) -> list[bool]:
 
 def check(model: Callable, arguments: tuple, noiseless: list[bool]) -> None:
     """A model's sites must include each view's weights, and its noise unless it is `noiseless`."""
-    _check_parameters(_outline(model, arguments), arguments, noiseless)
+    _check_parameters(_outline(model, arguments, densities=True), arguments, noiseless)
 
 
 def _check_parameters(sites: dict[str, dict], arguments: tuple, noiseless: list[bool]) -> None:

@@ -37,6 +37,12 @@ def real_data(folder, name):
     if name == "liver":
         given = read("treatment")[["Dose.Group", "Time.Group"]].astype("category")
         return {view: read(view) for view in ("gene", "clinic")}, given
+    if name == "scmt":
+        names = ("rna", "cpg_islands", "enhancers", "promoters")
+        return {view: read(view) for view in names}, read("cells")[["culture"]]
+    if name == "mite":
+        table = read("environment")
+        return {"species": read("species"), "soil": table.iloc[:, :2]}, table[["Shrub", "Topo"]]
     if name == "cll":
         return {view: read(view) for view in ("drugs", "mutations")}, read("patients")[["sex"]]
     if name == "finland_johansen":

@@ -38,7 +38,7 @@ def halves(views, x, seed):
 def adjusted(table, x):
     """Each column's residuals, on the rows that have it."""
     design = np.column_stack([np.ones(len(x)), pd.get_dummies(x, drop_first=True, dtype=float)])
-    values, gaps = table.to_numpy(float), table.isna().to_numpy()
+    values, gaps = table.to_numpy(float), table.isna().to_numpy(bool)
     left = regress(design, values, gaps, np.sum(~gaps, axis=0)).residuals
     return pd.DataFrame(left, table.index, table.columns).mask(gaps)
 
@@ -174,7 +174,7 @@ def stability():
             fits = [run[0] for run in fitted(name, seed)]
             for view in fits[0].view_names if all(fit.n_shared for fit in fits) else []:
                 a, b = (
-                    f.loadings.query("view == @view").pivot(
+                    f.loadings[f.loadings.view == view].pivot(
                         index="feature", columns="component", values="estimate"
                     )
                     for f in fits

@@ -53,19 +53,26 @@ def ours_default(views, x):
     return fit.n_shared, lambda: cross_covariance(fit)
 
 
-def mofa(views, factors=K):
-    """Scores, and each view's loadings."""
+def mofa(views, factors=K, likelihoods=None):
+    """Scores and each view's loadings; with `likelihoods`, each view's linear predictor."""
     from mofapy2.run.entry_point import entry_point
 
     model = entry_point()
     model.set_data_options(scale_views=False)
-    model.set_data_matrix([[y] for y in views], likelihoods=["gaussian"] * len(views))
+    model.set_data_matrix(
+        [[y] for y in views], likelihoods=likelihoods or ["gaussian"] * len(views)
+    )
     model.set_model_options(factors=factors)
     model.set_train_options(seed=0, quiet=True)
     model.build()
     model.run()
     nodes = model.model.getNodes()
-    return nodes["Z"].getExpectation(), nodes["W"].getExpectation()
+    z, loadings = nodes["Z"].getExpectation(), nodes["W"].getExpectation()
+    if likelihoods is None:
+        return z, loadings
+    # It keeps a view's intercepts as the means of its working values.
+    means = [getattr(getattr(y, "normal_node", y), "means", 0) for y in nodes["Y"].nodes]
+    return [z @ w.T + mean for w, mean in zip(loadings, means, strict=True)]
 
 
 def mofapy2(views, x):
@@ -81,6 +88,20 @@ def mofa_imputation(path, factors):
         z, loadings = mofa([view.copy() for view in views], int(factors))
     filled = [z @ w.T + np.nanmean(y, axis=0) for w, y in zip(loadings, views, strict=True)]
     np.savez(path, *filled)
+
+
+def mofa_expectations(path, kinds):
+    """Write back every cell's expected value, under MOFA's likelihood for each kind of view."""
+    views, kinds = list(np.load(path).values()), kinds.split(",")
+    names = {"gaussian": "gaussian", "binary": "bernoulli", "count": "poisson"}
+    scaled = [
+        y / np.maximum(np.nanstd(y, axis=0), 1e-9) if kind == "gaussian" else y.astype(float)
+        for y, kind in zip(views, kinds, strict=True)
+    ]
+    with contextlib.redirect_stdout(io.StringIO()):
+        predictors = mofa(scaled, K, [names[kind] for kind in kinds])
+    links = {"binary": lambda t: 1 / (1 + np.exp(-t)), "count": lambda t: np.logaddexp(0, t)}
+    np.savez(path, *(links.get(k, np.asarray)(t) for k, t in zip(kinds, predictors, strict=True)))
 
 
 def cca_zoo(name, **settings):
@@ -128,4 +149,5 @@ def main(tool, path, repeats="1"):
 
 
 if __name__ == "__main__":
-    mofa_imputation(*sys.argv[2:]) if sys.argv[1] == "impute" else main(*sys.argv[1:])
+    task = {"impute": mofa_imputation, "expect": mofa_expectations}.get(sys.argv[1])
+    task(*sys.argv[2:]) if task else main(*sys.argv[1:])

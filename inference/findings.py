@@ -9,6 +9,7 @@ from pcca.inference.evidence import count, loadings, members, sandwich
 from pcca.inference.evidence.judge import Judge
 from pcca.inference.evidence.reach import Measured, can_hold_out
 from pcca.inference.evidence.study import Study
+from pcca.inference.methods import sparse
 from pcca.inference.posterior import Params, Posterior
 from pcca.inference.spec import Spec
 from pcca.inference.summaries import canonical
@@ -22,7 +23,7 @@ class Findings(NamedTuple):
 
     `numbers` says which joint component, from 0, each of a pair's correlations is of. Each view
     has `q_values` for its loadings, a row of `stability`, and its rows' held-out `scores`. Older
-    formats have none of these.
+    formats have none of these. With sparse loadings, each view has their `inclusion`.
     """
 
     correlations: list[Estimate]
@@ -35,6 +36,7 @@ class Findings(NamedTuple):
     q_values: list[np.ndarray] | None = None
     stability: np.ndarray | None = None
     scores: list[np.ndarray] | None = None
+    inclusion: list[np.ndarray] | None = None
 
     def numbered(self) -> list[np.ndarray]:
         return self.numbers or [np.arange(len(own.value)) for own in self.correlations]
@@ -85,6 +87,8 @@ def find(study: Study, spec: Spec, posterior: Posterior, linear: int, kept: dict
         found = _refitted(found, study, judge, joint, signs)
         if spec.shows_posterior:
             return _from_draws(found, posterior)
+        if any(spec.sparse):
+            found = found._replace(inclusion=sparse.inclusion(posterior, values))
         if not spec.compete:
             own_values = zip(brackets, canonical.listed(point, values, numbers), strict=True)
             found = found._replace(correlations=[b._replace(value=rho) for b, rho in own_values])

@@ -24,6 +24,12 @@ def shortened(rows: np.ndarray) -> np.ndarray:
     return root(rows.T @ rows) if len(rows) > 2 * rows.shape[1] > 0 else rows
 
 
+def grams(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """X' diag(w) X for each column w of the weights."""
+    products = (x[:, :, None] * x[:, None, :]).reshape(len(x), x.shape[1] ** 2)
+    return (weights.T @ products).reshape(weights.shape[1], x.shape[1], x.shape[1])
+
+
 def unit_columns(rows: np.ndarray) -> np.ndarray:
     """Columns of length one; those of zeros stay so."""
     return rows / np.maximum(np.linalg.norm(rows, axis=-2, keepdims=True), TINY)

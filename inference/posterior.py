@@ -1,6 +1,7 @@
 """What every method returns."""
 
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -125,6 +126,14 @@ class Posterior(NamedTuple):
 def apply(function: Callable[[np.ndarray], Any], params: Params) -> Params:
     """Apply a function to every array, to select or reshape draws."""
     return tuple(ViewParams(*map(function, view)) for view in params)
+
+
+def working(point: Params, linked: Sequence[Any]) -> Params:
+    """For working residuals, which stand for the `linked` views and have the covariates out."""
+    return tuple(
+        view._replace(mean=0 * view.mean, coefficients=0 * view.coefficients) if own else view
+        for view, own in zip_longest(point, linked)
+    )
 
 
 def stack(many: Sequence[Params]) -> Params:

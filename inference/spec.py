@@ -4,12 +4,16 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
+from pcca.inference.data.compressed import Compressed
 from pcca.inference.parts.noise import Noise
 from pcca.models.priors import Hyper
 
 # A tolerance for fits whose directions or means alone matter: those settle long before the
 # precisions of unused factors do.
 SETTLED = 1e-4
+# With this many rows a column, full noise predicts as well as diagonal noise where that is right.
+_ROWS_A_COLUMN = 20
+_WIDEST_FULL = 200  # each iteration costs the cube of the width
 Advance = Callable[[int], object]
 
 
@@ -20,6 +24,13 @@ class Unsuitable(ValueError):
 @contextmanager
 def silently(label: str, total: int) -> Iterator[Advance]:
     yield lambda steps: None
+
+
+def model_for(data: Compressed) -> str:
+    """The default model: full noise if rows are plentiful."""
+    rows = min(int(counts.min()) for counts in data.column_rows) - data.x.shape[1]
+    plenty = rows >= _ROWS_A_COLUMN * sum(data.widths) and max(data.widths) <= _WIDEST_FULL
+    return "bpcca" if plenty else "gspcca-diag"
 
 
 class Scheme(NamedTuple):
@@ -63,7 +74,7 @@ class Spec(NamedTuple):
     serves only to find a start. `n_components` is a number, PPCCA's "bic" or "cv", or None for
     as many as the data use. With `compete`, ridge-regularised directions vie with the model's.
     `count` is "evidence" or "ard". `track(label, total)` shows progress. `init` is a
-    `warm.Earlier` to start from.
+    `warm.Earlier` to start from. `sparse` says which views have spike-and-slab loadings.
     """
 
     model: str
@@ -81,6 +92,7 @@ class Spec(NamedTuple):
     custom: Callable[..., Any] | None = None
     track: Callable[[str, int], AbstractContextManager[Advance]] = silently
     init: Any = None
+    sparse: tuple[bool, ...] = ()
 
     @property
     def shows_posterior(self) -> bool:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pcca.inference.data.sample import Sample
-from pcca.inference.linalg import RANK_TOLERANCE, TINY, alike, root, shortened
+from pcca.inference.linalg import RANK_TOLERANCE, TINY, alike, grams, root, shortened
+
+_MOST_VALUES = 20_000_000  # 160 MB
 
 
 class Gaps(NamedTuple):
@@ -104,14 +106,25 @@ class Compressed(NamedTuple):
 
 def regress(x: np.ndarray, y: np.ndarray, missing: np.ndarray, counts: np.ndarray) -> Regression:
     """Least squares of each column of `y` on its present rows, which stand for `counts` rows."""
-    out = Regression(np.zeros((y.shape[1], x.shape[1])), np.zeros(y.shape), np.array(counts, int))
-    scale = np.maximum(np.linalg.norm(x, axis=0), TINY)
-    for columns in alike(missing.T):
+    scale, groups = np.maximum(np.linalg.norm(x, axis=0), TINY), alike(missing.T)
+    x, y = x / scale, np.where(missing, 0, y)
+    out = Regression(np.zeros((y.shape[1], x.shape[1])), y, np.array(counts, int))
+    if len(groups) > x.shape[1] and max(y.shape) * x.shape[1] ** 2 < _MOST_VALUES:
+        # Many patterns and few covariates: all the normal equations at once, refined once.
+        values, vectors = np.linalg.eigh(grams(x, ~missing))
+        kept = values > RANK_TOLERANCE**2 * values[:, -1:]
+        inverse = vectors * (kept / np.maximum(values, TINY))[:, None] @ vectors.mT
+        for _ in range(2):
+            step = np.einsum("dab,db->da", inverse, y.T @ x)
+            y -= ~missing * (x @ step.T)
+            out.coefficients[:] += step / scale
+        return out._replace(df=out.df - kept.sum(axis=1))
+    for columns in groups:
         present = ~missing[:, columns[0]]
-        cells, own = np.ix_(present, columns), x[present] / scale
+        cells, own = np.ix_(present, columns), x[present]
         b, _, rank, _ = np.linalg.lstsq(own, y[cells], rcond=RANK_TOLERANCE)
         out.coefficients[columns] = b.T / scale
-        out.residuals[cells] = y[cells] - own @ b
+        y[cells] -= own @ b
         out.df[columns] -= rank
     return out
 
@@ -132,6 +145,13 @@ def by_pattern(sample: Sample) -> Compressed:
     counts = np.round(np.bincount(pattern, sample.weight)).astype(int)
     gaps = Gaps(tuple(mask[first] for mask in missing), pattern, counts)
     return Compressed(sample.x, tuple(map(np.nan_to_num, sample.ys)), sample.n_rows, gaps)
+
+
+def by_row(sample: Sample) -> Compressed:
+    """Real rows, each as a pattern of its own."""
+    n, missing = len(sample.x), tuple(map(np.isnan, sample.ys))
+    gaps = Gaps(missing, np.arange(n), np.ones(n, int))
+    return Compressed(sample.x, tuple(map(np.nan_to_num, sample.ys)), n, gaps)
 
 
 def compress(sample: Sample) -> Compressed:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcca.inference.data.digest import KEPT_CELLS, Digest, Moments, most_blocks
+from pcca.inference.data.links import Linked
 from pcca.inference.linalg import bartlett, basis, root
 
 
@@ -18,6 +19,7 @@ class Sample(NamedTuple):
 
     Each row belongs to a `unit`, numbered from 0, and stands for `weight` real rows. If the rows
     were `simulated` from a total, they say nothing of the real ones beyond their cross-products.
+    A view that is `linked` is binary or counts, and has its working residuals in `ys`.
     """
 
     x: np.ndarray
@@ -25,6 +27,7 @@ class Sample(NamedTuple):
     unit: np.ndarray
     weight: np.ndarray
     simulated: bool = False
+    linked: tuple[Linked | None, ...] = ()
 
     @property
     def n_rows(self) -> int:

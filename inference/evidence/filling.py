@@ -9,10 +9,10 @@ from pcca.inference.data.sample import Sample
 from pcca.inference.methods import cavi, latent
 from pcca.inference.methods.problem import pose
 from pcca.inference.methods.updates import Given
-from pcca.inference.parts import NOISES, model_for
+from pcca.inference.parts import NOISES
 from pcca.inference.parts.cells import Cells
 from pcca.inference.posterior import Params, ViewParams
-from pcca.inference.spec import SETTLED, Climbing, Spec
+from pcca.inference.spec import SETTLED, Climbing, Spec, model_for
 from pcca.models.priors import default_hyper
 
 

@@ -15,7 +15,7 @@ from pcca.inference.evidence.folds import FOLDS, deal
 from pcca.inference.evidence.regressions import Axes, Blocks, Centred, Ridge, conditioned
 from pcca.inference.evidence.study import Study
 from pcca.inference.linalg import TINY
-from pcca.inference.posterior import Params, Posterior
+from pcca.inference.posterior import Params, Posterior, working
 from pcca.inference.spec import Spec
 from pcca.inference.summaries.conditional import each_from_the_rest
 
@@ -91,6 +91,8 @@ def learn(study: Study, spec: Spec, posterior: Posterior) -> Forecast | None:
     sample = study.sample
     if spec.noise.correlated or not sample.is_real or sample.n_rows > _MOST_ROWS:
         return None
+    if sample.linked and all(sample.linked):  # those are predicted by their own likelihood
+        return None
     kept = np.setdiff1d(np.arange(sample.n_rows), study.gross)
     fold = _folds(study)[kept]
     blocks = [block[kept] for block in (sample.x[:, 1:], *sample.ys)]
@@ -98,7 +100,7 @@ def learn(study: Study, spec: Spec, posterior: Posterior) -> Forecast | None:
     if min(own.sum() - own.max() for own in counts) < _FEWEST_ROWS:
         return None
     with threads_for(sum(block.size for block in blocks)):
-        return _Lesson(blocks, posterior.point, fold).forecast()
+        return _Lesson(blocks, working(posterior.point, sample.linked), fold).forecast()
 
 
 def _folds(study: Study) -> np.ndarray:

@@ -1,13 +1,17 @@
 """Standard errors of the covariates' effects that hold whatever each unit's spread."""
 
+from itertools import zip_longest
+
 import numpy as np
 
+from pcca.inference.data.links import Linked
 from pcca.inference.evidence.adjusted import Rows
 from pcca.inference.evidence.filling import completed
 from pcca.inference.evidence.study import Study
-from pcca.inference.linalg import RANK_TOLERANCE, TINY, alike, basis, without
-from pcca.inference.posterior import Params
+from pcca.inference.linalg import RANK_TOLERANCE, TINY, alike, basis, grams, without
+from pcca.inference.posterior import Params, ViewParams, working
 from pcca.inference.summaries.estimates import Spread
+from pcca.models.links import LINK_SD
 
 _ALONE = 1e-6  # a unit with less of its variance left in its residuals says nothing of it
 
@@ -18,24 +22,60 @@ def coefficients(study: Study, point: Params, linear: int) -> list[Spread]:
     What added terms explain counts as residual, since an average effect depends on who was drawn.
     """
     sample, out = study.sample, []
-    gappy = any(np.isnan(y).any() for y in sample.ys)
-    wholes = map(study.filtered, completed(sample, point)[0] if gappy else sample.ys)
+    plain = zip_longest(sample.ys, sample.linked)
+    gappy = linear and any(np.isnan(y).any() for y, own in plain if not own)
+    wholes = map(
+        study.filtered, completed(sample, working(point, sample.linked))[0] if gappy else sample.ys
+    )
     x = study.filtered(sample.x[:, : 1 + linear])
     inverse = np.linalg.pinv(x, rtol=RANK_TOLERANCE)[1:]
-    for view, y, whole in zip(point, map(study.filtered, sample.ys), wholes, strict=True):
+    for m, (view, y, whole) in enumerate(
+        zip(point, map(study.filtered, sample.ys), wholes, strict=True)
+    ):
+        if sample.linked and (own := sample.linked[m]):
+            out.append(_linked(study, view, own, linear))
+            continue
         missing, (error, df) = np.isnan(y), np.empty((2, y.shape[1], linear))
         for columns in alike(missing.T) if linear else []:
             rows = ~missing[:, columns[0]]
             unit = np.unique(sample.unit[rows], return_inverse=True)[1]
-            own = Rows(basis(x[rows]), unit, sample.weight[rows])
+            units = Rows(basis(x[rows]), unit, sample.weight[rows])
             cells = y[np.ix_(rows, columns)] if gappy else y
-            error[columns], df[columns] = _errors(x[rows], cells, own, sample.simulated)
+            error[columns], df[columns] = _errors(x[rows], cells, units, sample.simulated)
         # The model takes rows as independent, so it knows less than their changes do.
         centre = (inverse @ whole).T
         out.append(
             Spread(centre if study.timing.phi else view.coefficients[:, :linear], centre, error, df)
         )
     return out
+
+
+def _linked(study: Study, view: ViewParams, own: Linked, linear: int) -> Spread:
+    """The sandwich of the view's regression on the covariates, as a jackknife would have it (HC3),
+    and never less than that regression's own error, which is all that separation leaves."""
+    x, link = study.sample.x, own.link
+    rows = Rows(x, study.sample.unit, study.sample.weight)
+    weight, pull = own.outcomes.about(fitted := x @ link.effects.T, None, link.dispersion).sites
+    inverse = np.linalg.inv(grams(x, weight) + np.eye(x.shape[1]) / LINK_SD**2)
+    leverage = weight * (
+        (x[:, :, None] * x[:, None, :]).reshape(len(x), -1) @ inverse.reshape(len(inverse), -1).T
+    )
+    left, variance = (
+        np.maximum(1 - rows.sums(leverage) / (1 if rows.are_units else x.shape[1]), 0.1),
+        [],
+    )
+    for j in range(1, linear + 1):
+        moves = rows.sums((pull - weight * fitted) * (x @ inverse[:, j].T)) / left
+        variance.append(np.maximum(np.sum(moves**2, axis=0), inverse[:, j, j]))
+    error = np.sqrt(np.reshape(variance, (linear, len(inverse)))).T
+    if link.dispersion is None:
+        # The factors flatten a logistic curve by this much, and the model's effects undo that.
+        spread = np.sum(view.loadings**2, axis=1) * own.scale**2
+        error *= np.sqrt(1 + spread * 3 / np.pi**2)[:, None]
+    value = view.coefficients[:, :linear]
+    return Spread(
+        value, value, error / own.scale[:, None], max(min(rows.units, rows.df + 1) - 1, 1)
+    )
 
 
 def _errors(x: np.ndarray, y: np.ndarray, rows: Rows, classical: bool) -> tuple[np.ndarray, ...]:

@@ -10,8 +10,6 @@ from pcca.inference.linalg import TINY, matching, unit_columns
 from pcca.inference.summaries import axes
 from pcca.inference.summaries.estimates import fisher
 
-_MOST_COLUMNS = 1000  # varimax weighs fourth powers, so the largest loadings decide it
-
 
 def _times(own: Candidate, folds: Folds, maps: Sequence[np.ndarray]) -> Candidate:
     """With each view's components mixed by its (fit, k, k) map."""
@@ -49,7 +47,7 @@ def stable(own: Candidate, folds: Folds) -> Candidate:
         joint = _joint(own, folds, views, fit)
         # In sums of fourth powers, each view then weighs the same however wide it is.
         joined = np.vstack([y.T @ joint / y.shape[1] ** 0.25 for y in folds.views])
-        loadings.append(joined[np.argsort(-np.sum(joined**2, axis=1))[:_MOST_COLUMNS]])
+        loadings.append(joined[np.argsort(-np.sum(joined**2, axis=1))[: axes.MOST_COLUMNS]])
     correlation = own.parts().max(axis=1, keepdims=True) ** 2 + TINY
     stretch = np.sqrt(fisher(correlation) / correlation)[..., None]
     turn = axes.turn(stretch * own.grams * stretch.mT, np.stack(loadings), min(folds.adjusted.dfs))

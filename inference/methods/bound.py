@@ -1,22 +1,20 @@
 """The mean-field factors of a view, and the evidence lower bound, constants included."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pcca.inference.arrays import LOG_2PI, Array
 from pcca.inference.methods import updates
 from pcca.inference.methods.problem import Problem
 from pcca.inference.methods.updates import Statistics
 from pcca.inference.parts.ard import Ard
-from pcca.inference.parts.loadings import Loadings
-from pcca.inference.parts.noise import Noise
 
 
 class View(NamedTuple):
-    """q(W), q(alpha) and q(Psi)."""
+    """q(W), q(alpha) and q(Psi): `Loadings` or its like, and a `Noise` or `Counting`."""
 
-    loadings: Loadings
+    loadings: Any
     ard: Ard
-    noise: Noise
+    noise: Any
 
 
 def residual_scatter(problem: Problem, stats: Statistics, m: int, view: View) -> Array:
@@ -32,14 +30,16 @@ def bound(problem: Problem, views: tuple[View, ...], stats: Statistics) -> Array
     zz = stats.uu[p:, p:]
     total = stats.entropy - (zz.trace() + problem.n * len(zz) * LOG_2PI) / 2
     for m, view in enumerate(views):
-        (w, ard, noise), width = view, problem.widths[m]
-
+        noise, width = view.noise, problem.widths[m]
         total += problem.rows[m] / 2 * (noise.log_precision(width) - width * LOG_2PI)
         total -= (noise.precision() * residual_scatter(problem, stats, m, view)).sum() / 2
-
-        total += width / 2 * (ard.log_precision() - len(stats.uu) * LOG_2PI)
-        total += w.entropy(width) - ard.precision() @ w.gram(width).diagonal() / 2
-
-        total -= ard.free.kl(problem.ards[m].free) + noise.kl(problem.noises[m])
-        total += known.log_factor(w) if (known := problem.known[m]) else 0
+        total += of_loadings(problem, m, view) - noise.kl(problem.noises[m])
     return total
+
+
+def of_loadings(problem: Problem, m: int, view: View) -> Array:
+    """<log p(W, alpha)> - <log q> of one view."""
+    (w, ard, _), width, known = view, problem.widths[m], problem.known[m]
+    total = w.counts(width) @ (ard.log_precision() - LOG_2PI) / 2
+    total += w.entropy(width) - ard.precision() @ w.gram(width).diagonal() / 2
+    return total - ard.free.kl(problem.ards[m].free) + (known.log_factor(w) if known else 0)

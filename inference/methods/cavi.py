@@ -3,14 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pcca.inference.arrays import Array, invert, namespace
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.linalg import count_spikes, principal
-from pcca.inference.methods import iterate, latent, reparam, updates
+from pcca.inference.methods import iterate, latent, reparam, sparse, updates
 from pcca.inference.methods.bound import View, bound, residual_scatter
 from pcca.inference.methods.iterate import Ascent, Stopping, best
 from pcca.inference.methods.mean_field import MeanField
@@ -18,10 +18,11 @@ from pcca.inference.methods.problem import Problem, pose
 from pcca.inference.methods.start import CLEAR, starts
 from pcca.inference.methods.updates import Given, Statistics
 from pcca.inference.parts import forms
+from pcca.inference.parts.columns import Spikes
 from pcca.inference.parts.gamma import Gamma
 from pcca.inference.parts.loadings import Loadings
 from pcca.inference.posterior import Posterior
-from pcca.inference.spec import Scheme, Spec
+from pcca.inference.spec import SETTLED, Scheme, Spec
 
 FIRST_BOUND = 10  # the paper's K
 
@@ -58,6 +59,9 @@ def update_loadings(problem: Problem, state: State, by_row: bool = False) -> Sta
     def update(m: int, view: View) -> View:
         stats = state.stats
         given = (stats.uu_of(m), stats.yu[m], view.ard.precision(), view.noise.precision())
+        if isinstance(w := view.loadings, Spikes):
+            uu, yu, _, tau = given
+            return view._replace(loadings=w.updated(uu[None], tau[:, 0], tau * yu, view.ard))
         if by_row:
             return view._replace(loadings=updates.loadings_by_row(*given, view.loadings.mean))
         w, known = updates.loadings(*given), problem.known[m]
@@ -84,11 +88,13 @@ def reparametrise(problem: Problem, state: State, shift: bool, rotate: bool) -> 
         frame = reparam.shift(frame, alpha, problem.x.shape[1], known=known)
     if rotate:
         frame = reparam.rotate(frame, problem)
+    elif any(isinstance(view.loadings, Spikes) for view in state.views):
+        frame = sparse.rescaled(frame, problem, state.views)
 
     def move(m: int, view: View) -> View:
-        w, t = view.loadings, frame.forward
-        ard = problem.ards[m].given(problem.widths[m], frame.ww[m])
-        return View(w._replace(mean=w.mean @ t, basis=t.T @ w.basis), ard, view.noise)
+        w, ard, count = view.loadings, problem.ards[m], problem.widths[m]
+        count = w.counts(count)[len(ard.fixed) :] if isinstance(w, Spikes) else count
+        return View(w.moved(frame.forward), ard.given(count, frame.ww[m]), view.noise)
 
     views = tuple(move(m, view) for m, view in enumerate(state.views))
     return State(views, frame.carry(state.stats, problem.n))
@@ -108,27 +114,56 @@ def _stopping(data: Compressed, spec: Spec) -> Stopping:
     return Stopping(0.0, how.tolerance) if how.relative else Stopping(how.tolerance * cells)
 
 
-def _paths(data: Compressed, spec: Spec, k: int) -> Iterator[tuple[Iterator[Ascent], Callable]]:
-    """From each start, with what turns one of its states into q."""
+class Engine(NamedTuple):
+    """The `states` to start from; a `step(scheme, state)`; a state `resumed` with other views;
+    and the `q` of a state."""
+
+    states: Iterator[Any]
+    step: Callable[[Scheme, Any], tuple]
+    resumed: Callable[[Any, tuple[View, ...]], Any]
+    q: Callable[[Any], MeanField]
+
+
+Maker = Callable[[Compressed, Spec, int], Engine]
+
+
+def conjugate(data: Compressed, spec: Spec, k: int) -> Engine:
     how, (narrow, widen) = spec.climbing, _narrowed(data, spec)
     problem = pose(narrow, spec.noise, spec.hyper, data.widths)
 
     def q(state: State) -> MeanField:
         return MeanField.of(tuple(map(_widened, state.views, widen)), data, spec)
 
+    def resumed(_: State | None, views: tuple[View, ...]) -> State:
+        return State(views, latent.expect(problem, expectations(problem, views)))
+
     if spec.init:
-        views = spec.init.factors(data, problem, k)
-        states = iter([State(views, latent.expect(problem, expectations(problem, views)))])
+        states: Iterator[State] = iter([resumed(None, spec.init.factors(data, problem, k))])
     else:
         whiten, columns = spec.noise.correlated, sum(data.widths)
         zs = starts(narrow, k, how.starts, spec.seed, whiten, how.random_starts, columns)
         states = map(partial(init, problem), zs)
-    climb, stop = partial(step, problem, how.scheme), _stopping(data, spec)
-    return ((iterate.path(climb, state, stop, how.max_iterations), q) for state in states)
+    return Engine(states, partial(step, problem), resumed, q)
+
+
+def _path(own: Engine, state: Any, data: Compressed, spec: Spec) -> Iterator[Ascent]:
+    how, stop = spec.climbing, _stopping(data, spec)
+    scheme, most = how.scheme, how.max_iterations
+    if any(spec.sparse):
+        if not any(isinstance(view.loadings, Spikes) for view in state.views):
+            rough = Stopping(SETTLED * data.n * sum(data.widths))
+            state = iterate.ascend(partial(own.step, scheme), state, rough, most).state
+            state = own.resumed(state, sparse.start(state.views, spec.sparse, data.x.shape[1]))
+        scheme = Scheme(shift=False, rotate=False)  # which would mix entries that are in and out
+    return iterate.path(partial(own.step, scheme), state, stop, most)
 
 
 def run(
-    data: Compressed, spec: Spec, k: int, go_on: Callable[[MeanField], bool] = lambda q: True
+    data: Compressed,
+    spec: Spec,
+    k: int,
+    go_on: Callable[[MeanField], bool] = lambda q: True,
+    engine: Maker = conjugate,
 ) -> Posterior:
     """Climb from each start with `k` factors, and keep the best.
 
@@ -136,9 +171,9 @@ def run(
     """
     how, ascents, alike = spec.climbing, [], 10 * _stopping(data, spec).absolute
     with spec.track(f"Fitting with up to {k} factors", how.starts) as advance:
-        for steps, make in _paths(data, spec, k):
-            ascent = deque(steps, maxlen=1)[0]
-            ascents.append(ascent._replace(state=(q := make(ascent.state))))
+        for state in (own := engine(data, spec, k)).states:
+            ascent = deque(_path(own, state, data, spec), maxlen=1)[0]
+            ascents.append(ascent._replace(state=(q := own.q(ascent.state))))
             advance(1)
             if np.isfinite(ascent.objective[-1]) and not go_on(q):
                 ascents = ascents[-1:]
@@ -161,14 +196,16 @@ def _first_bound(data: Compressed, spec: Spec, n_shared: int) -> int:
     return _doubled(data, spec, max(n_shared + 1, spec.init.n_components if spec.init else 0))
 
 
-def path(data: Compressed, spec: Spec, n_shared: int) -> Iterator[Posterior]:
+def path(
+    data: Compressed, spec: Spec, n_shared: int, engine: Maker = conjugate
+) -> Iterator[Posterior]:
     """After each iteration from the first start."""
-    steps, make = next(_paths(data, spec, _first_bound(data, spec, n_shared)))
-    for state, objective, converged in steps:
-        yield make(state).posterior(objective, converged, objective[-1])
+    own = engine(data, spec, _first_bound(data, spec, n_shared))
+    for state, objective, converged in _path(own, next(own.states), data, spec):
+        yield own.q(state).posterior(objective, converged, objective[-1])
 
 
-def fit(data: Compressed, spec: Spec, n_shared: int = 0) -> Posterior:
+def fit(data: Compressed, spec: Spec, n_shared: int = 0, engine: Maker = conjugate) -> Posterior:
     """Without a bound on the factors, double one until some go unused.
 
     `n_shared` is how many the tests support. Under full noise, no others are needed.
@@ -182,7 +219,7 @@ def fit(data: Compressed, spec: Spec, n_shared: int = 0) -> Posterior:
         fixed = spec.n_components is not None or spec.noise.correlated
         return fixed or k == most or not q.active().all()
 
-    while not has_room((posterior := run(data, spec, k, has_room)).factors):
+    while not has_room((posterior := run(data, spec, k, has_room, engine)).factors):
         residuals = np.hstack(data.residuals())
         shape, values = (data.residual_df, residuals.shape[1]), principal(residuals, 10 * k)[1]
         spikes = partial(count_spikes, values, shape, np.sum(residuals**2))
@@ -193,7 +230,7 @@ def fit(data: Compressed, spec: Spec, n_shared: int = 0) -> Posterior:
         spec = spec._replace(init=None)
     if spec.init and posterior.factors.active().sum() < min(n_shared, k):
         # A factor that the earlier fit switched off stays off, so see if a cold start gains a nat.
-        cold = fit(data, spec._replace(init=None), n_shared)
+        cold = fit(data, spec._replace(init=None), n_shared, engine)
         return cold if cold.objective[-1] > posterior.objective[-1] + 1 else posterior
     return posterior
 
@@ -206,7 +243,7 @@ def _narrowed(data: Compressed, spec: Spec) -> tuple[Compressed, list[tuple]]:
     ys = list(data.ys)
     widen: list[tuple] = [()] * len(ys)
     for m, y in enumerate(data.ys):
-        by_column = data.intercepts or spec.init or spec.hyper[m].known
+        by_column = data.intercepts or spec.init or spec.hyper[m].known or any(spec.sparse)
         if spec.noise.pooled and not by_column and y.shape[1] > 2 * len(y):
             vectors, values = principal(y)
             ys[m], widen[m] = vectors * values, (y.T, vectors / values)
@@ -214,5 +251,7 @@ def _narrowed(data: Compressed, spec: Spec) -> tuple[Compressed, list[tuple]]:
 
 
 def _widened(view: View, maps: tuple) -> View:
-    mean = maps[0] @ (maps[1] @ view.loadings.mean) if maps else view.loadings.mean
+    if not maps:
+        return view
+    mean = maps[0] @ (maps[1] @ view.loadings.mean)
     return view._replace(loadings=view.loadings._replace(mean=mean))

@@ -28,9 +28,10 @@ class Rows(NamedTuple):
     views: list[Cells]
 
 
-def condition(problem: Problem, gaps: Patterns, given: Given) -> Rows:
+def condition(problem: Problem, gaps: Patterns, given: Given, prior: tuple | None = None) -> Rows:
+    """`prior` is the precision and the linear term of z before these views, if not N(0, I)'s."""
     p, views = problem.x.shape[1], []
-    precision, linear = np.eye(len(given.grams[0]) - p), 0.0
+    precision, linear = prior or (np.eye(len(given.grams[0]) - p), 0.0)
     for y, holes, present, w, lam, gram in zip(problem.ys, *gaps[:2], *given, strict=True):
         view = missing_cells(holes, w[:, p:], lam)
         precision = precision + present[:, None, None] * gram[p:, p:] - view.lost
@@ -72,7 +73,11 @@ def expect(problem: Problem, given: Given) -> Statistics:
     if gaps is None:
         q = updates.latent(given, p)
         return updates.statistics(problem, q.mean(problem.x, problem.ys), q.covariance)
-    rows = condition(problem, gaps, given)
+    return moments(problem, gaps, given, condition(problem, gaps, given))
+
+
+def moments(problem: Problem, gaps: Patterns, given: Given, rows: Rows) -> Statistics:
+    p = problem.x.shape[1]
     xp, covariance = namespace(rows.mean), rows.root @ rows.root.mT
     u = xp.concat([problem.x, rows.mean], axis=1)
     uu, *by_view = _second_moments(gaps, u, covariance)

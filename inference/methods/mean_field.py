@@ -13,6 +13,7 @@ from pcca.inference.methods.bound import View
 from pcca.inference.methods.problem import pose
 from pcca.inference.parts import forms
 from pcca.inference.parts.ard import Ard
+from pcca.inference.parts.columns import Spikes
 from pcca.inference.parts.known import Known
 from pcca.inference.parts.loadings import Loadings
 from pcca.inference.posterior import Draws, Params, Posterior, ViewParams
@@ -23,14 +24,21 @@ KIND = "mean-field approximation, narrower than the posterior"
 
 
 class Shape(NamedTuple):
-    """The data's `n`, the columns of its `x`, and how many of those are intercepts."""
+    """The data's `n`, the columns of its `x`, and how many of those are intercepts.
+
+    A view that has `scales` was fitted on its link's scale, and they standardise it.
+    """
 
     n: int
     p: int
     intercepts: int
+    scales: tuple[np.ndarray | None, ...] = ()
 
     def params(self, weights: Sequence, noises: Sequence) -> Params:
-        pairs = zip(weights, noises, strict=True)
+        pairs = list(zip(weights, noises, strict=True))
+        for m, scale in enumerate(self.scales):
+            if scale is not None:
+                pairs[m] = weights[m] / scale[:, None], noises[m] / scale[:, None] ** 2
         return tuple(ViewParams.from_weights(w, n, self.p, self.intercepts) for w, n in pairs)
 
     def drawn(self, weights: Sequence, noises: Sequence, rng: np.random.Generator) -> Params:
@@ -54,10 +62,13 @@ class MeanField(NamedTuple):
 
     @classmethod
     def of(cls, views: tuple[View, ...], data: Compressed, spec: Spec) -> "MeanField":
-        columns = len(views[0].loadings.basis)
+        columns = views[0].loadings.mean.shape[1]
         count = spec.sampling.draws or spec.affordable_draws(data.widths, columns, 1000)
         shape = Shape(data.n, data.x.shape[1], data.intercepts)
         return cls(views, spec.hyper, shape, count, spec.seed, data)
+
+    def on_scales(self, scales: tuple[np.ndarray | None, ...]) -> "MeanField":
+        return self._replace(shape=self.shape._replace(scales=scales), data=None)
 
     def posterior(self, objective: np.ndarray, converged: bool, bound: float) -> Posterior:
         """Its point has W at its mean, and the noise at the inverse of its mean precision."""
@@ -67,12 +78,11 @@ class MeanField(NamedTuple):
         return Posterior(point, self, k, objective, converged, float(bound), self)
 
     def active(self) -> np.ndarray:
-        """Which latent columns some view uses: there, most of <w'w> comes from the mean."""
+        """Which latent columns some view uses: there, over a third of <w'w> comes from the mean."""
         shares = [
-            np.sum(w.mean**2, axis=0) / (w.basis**2 @ w.variance.mean(axis=0) * len(w.mean))
-            for w, _, _ in self.views
+            np.sum(w.mean**2, axis=0) / w.gram(len(w.mean)).diagonal() for w, _, _ in self.views
         ]
-        return np.max(shares, axis=0)[self.shape.p :] > 0.5
+        return np.max(shares, axis=0)[self.shape.p :] > 1 / 3
 
     def relevance(self) -> np.ndarray:
         """<alpha> for each view and latent column."""
@@ -98,7 +108,11 @@ class MeanField(NamedTuple):
             alpha = np.hstack([np.tile(ard.fixed, (len(w), 1)), free])
             noise, squares = self.views[m].noise.prior(hyper, width), np.einsum("ndk,ndk->nk", w, w)
             sites[f"alpha_{m}"], log_prior[f"alpha_{m}"] = free, ard.free.log_density(free)
-            log_prior[f"w_{m}"] = np.sum(width * (np.log(alpha) - LOG_2PI) - alpha * squares, 1) / 2
+            counts, own = np.count_nonzero(w, axis=1), self.views[m].loadings
+            log_prior[f"w_{m}"] = (
+                np.sum(counts * (np.log(alpha) - LOG_2PI) - alpha * squares, 1) / 2
+            )
+            log_prior[f"w_{m}"] += own.log_rates(counts) if isinstance(own, Spikes) else 0
             if known := Known.of(hyper, self.shape.intercepts):
                 log_prior[f"w_{m}"] += [known.log_factor(Loadings.at(one)) for one in w]
             log_prior[f"{noise.site}_{m}"] = noise.log_density(noise.site_value(psi))
@@ -109,7 +123,8 @@ class MeanField(NamedTuple):
         weights, noises, normals = self._sample(self.n_draws, rng)
         alphas = [view.ard.free.sample(rng, self.n_draws) for view in self.views]
         flat = self.with_priors(KIND, (weights, noises, alphas), rng)
-        if self.data is None or self.shape.intercepts:
+        sparse = any(isinstance(view.loadings, Spikes) for view in self.views)
+        if self.data is None or self.shape.intercepts or sparse:
             return flat.in_chains()
 
         problem = pose(self.data, type(self.views[0].noise), self.hyper)

@@ -37,6 +37,14 @@ class Problem(NamedTuple):
     gaps: Patterns | None
     known: tuple[Known | None, ...]
 
+    def with_priors(
+        self, hyper: tuple[Hyper, ...], widths: tuple[int, ...], intercepts: int
+    ) -> "Problem":
+        """On the loadings of views with these widths."""
+        ards = tuple(Ard.prior(h, self.x.shape[1], intercepts) for h in hyper)
+        known = tuple(Known.of(h, intercepts) for h in hyper)
+        return self._replace(widths=widths, ards=ards, known=known)
+
 
 def pose(
     data: Compressed, noise: type[Noise], hyper: tuple[Hyper, ...], widths: tuple[int, ...] = ()
@@ -50,7 +58,6 @@ def pose(
         gaps = Patterns(holes, tuple(own.astype(float) for own in present), pattern, counts)
     ys = tuple(map(np.ascontiguousarray, data.ys))
     yy = tuple(noise.outer(y.T, y.T) for y in data.ys)
-    ards = tuple(Ard.prior(h, data.x.shape[1], data.intercepts) for h in hyper)
     noises = tuple(map(noise.prior, hyper, widths))
-    known = tuple(Known.of(h, data.intercepts) for h in hyper)
-    return Problem(data.x, ys, yy, data.n, data.view_rows, widths, ards, noises, gaps, known)
+    problem = Problem(data.x, ys, yy, data.n, data.view_rows, widths, (), noises, gaps, ())
+    return problem.with_priors(hyper, widths, data.intercepts)

@@ -2,7 +2,7 @@
 
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.data.sample import Sample
-from pcca.inference.methods import cavi, gibbs, ppcca, selection
+from pcca.inference.methods import cavi, gibbs, ppcca, selection, weighted
 from pcca.inference.posterior import Posterior
 from pcca.inference.spec import Spec
 
@@ -17,6 +17,8 @@ def run(
     if spec.model == "ppcca":
         counted = data._replace(n=data.n + 1)
         start = ppcca.fit(counted, spec, _dimension(sample, counted, spec))
+    elif sample.linked:
+        return weighted.fit(sample, spec, n_shared)
     else:
         start = cavi.fit(data, spec, n_shared)
     if spec.method == "gibbs":

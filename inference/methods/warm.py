@@ -8,6 +8,7 @@ from pcca.inference.data.compressed import Compressed
 from pcca.inference.methods.bound import View
 from pcca.inference.methods.problem import Problem
 from pcca.inference.parts import forms
+from pcca.inference.parts.columns import Spikes
 from pcca.inference.parts.loadings import Loadings
 from pcca.inference.posterior import Params
 
@@ -50,6 +51,10 @@ class Earlier(NamedTuple):
                 w = Loadings.at(np.hstack([fit.coefficients, w_z]), 1 / data.n)
                 parts.append((w, prior.given(data.n, d, data.n * noise)))
         return tuple(
-            View(w, ard.given(d, w.gram(d)), noise)
+            View(
+                w,
+                ard.given(w.counts(d)[len(ard.fixed) :] if isinstance(w, Spikes) else d, w.gram(d)),
+                noise,
+            )
             for (w, noise), ard, d in zip(parts, problem.ards, problem.widths, strict=True)
         )

@@ -22,7 +22,7 @@ class Ard(NamedTuple):
         fixed = np.full(n_fixed, (hyper.effect_sd or WIDE) ** -2.0)
         return cls(fixed, Gamma(hyper.ard_shape, hyper.ard_rate))
 
-    def given(self, width: int, ww: Array) -> "Ard":
+    def given(self, width: Array, ww: Array) -> "Ard":
         """q(alpha_k) = Gamma(a0 + d / 2, b0 + <W'W>_kk / 2)."""
         return Ard(self.fixed, self.free.updated(width, ww.diagonal()[len(self.fixed) :]))
 
@@ -30,8 +30,8 @@ class Ard(NamedTuple):
         return namespace(*self.free).concat([self.fixed, self.free.precision()])
 
     def log_precision(self) -> Array:
-        """Summed over the columns."""
-        return namespace(self.fixed).log(self.fixed).sum() + self.free.mean_log().sum()
+        xp = namespace(self.fixed, *self.free)
+        return xp.concat([xp.log(self.fixed), self.free.mean_log()])
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
         return np.concatenate([self.fixed, self.free.sample(rng)])

@@ -1,7 +1,4 @@
-"""What is known of single effects. Each acts as one more observation, of that entry of W.
-
-The wide prior on all effects stays beneath it, with under 1e-4 of its precision.
-"""
+"""What is known of single effects. Each acts as one more observation, of that entry of W."""
 
 from typing import NamedTuple
 
@@ -12,7 +9,7 @@ from pcca.models.priors import WIDE, Hyper
 
 
 class Known(NamedTuple):
-    """W[row, column] ~ N(mean, sd^2) for each entry, in place of N(0, wide^2)."""
+    """Observations N(mean | W[row, column], sd^2), on top of the prior N(0, wide^2)."""
 
     rows: np.ndarray
     columns: np.ndarray
@@ -25,7 +22,10 @@ class Known(NamedTuple):
         if not hyper.known:
             return None
         rows, columns, means, sds = map(np.array, zip(*hyper.known, strict=True))
-        return cls(rows, columns + intercepts, means, sds, hyper.effect_sd or WIDE)
+        wide = hyper.effect_sd or WIDE
+        # What the observations must add, for the two together to be the prior asked for.
+        share = 1 - (sds / wide) ** 2
+        return cls(rows, columns + intercepts, means / share, sds / np.sqrt(share), wide)
 
     def update(self, w: Loadings) -> Loadings:
         """With W = mean + T(E), the observations say A E = b + N(0, I) of the normals E."""
@@ -52,4 +52,5 @@ class Known(NamedTuple):
     def log_factor(self, w: Loadings) -> float:
         """What these entries add to <log p(W)>."""
         squares = sum(moments[column, column] for column, moments in self.moments(w).items())
-        return float(np.sum(np.log(self.wide / self.sds)) - squares / 2)
+        both = self.sds**2 + self.wide**2
+        return float(np.sum(np.log(both / self.sds**2) + self.means**2 / both) - squares) / 2

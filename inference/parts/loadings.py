@@ -39,6 +39,14 @@ class Loadings(NamedTuple):
         """The F for which the observations take sum F F' from the covariance of W."""
         return self.spread(self.observed) / self._precisions()[:, None, None] ** 0.5
 
+    def counts(self, width: int) -> Array:
+        """How many entries of each column have its normal prior."""
+        return np.full(self.mean.shape[1], width)
+
+    def moved(self, t: Array) -> "Loadings":
+        """W T."""
+        return self._replace(mean=self.mean @ t, basis=t.T @ self.basis)
+
     def gram(self, width: int, precision: Array | None = None) -> Array:
         """<W' L W>, or <W'W> without a precision L."""
         precision = np.ones((1, 1)) if precision is None else precision

@@ -6,6 +6,7 @@ import numpy as np
 
 from pcca.inference.linalg import TINY
 
+MOST_COLUMNS = 1000  # varimax weighs fourth powers, so the largest loadings decide it
 _NATS = 2  # what simple loadings may cost in fit: as much as a test at 5% lets pass
 _SETTLED = 1e-4  # radians, which is far below any axis's sampling error
 _MOST_SWEEPS = 30  # axes that still drift then are ones that the criterion cannot tell apart

@@ -37,7 +37,7 @@ def condition(draws: Params, x: np.ndarray, ys: list[np.ndarray]) -> Conditional
     edges = np.cumsum([0, *(part.shape[1] for part in ys)])
     for group in alike(missing):
         masks = np.split(missing[group[0]], edges[1:-1])
-        views = [_Split(v, mask, e) for v, mask, e in zip(draws, masks, edges, strict=False)]
+        views = [Split(v, mask, e) for v, mask, e in zip(draws, masks, edges, strict=False)]
         precision = np.eye(draws[0].loadings.shape[-1]) + sum(v.information for v in views)
         covariance = np.linalg.inv(precision)
         logdet = np.linalg.slogdet(precision)[1] + sum(v.logdet for v in views)
@@ -63,7 +63,7 @@ def each_from_the_rest(
         yield rows, seen, errors, noises[:, None] / free
 
 
-class _Split:
+class Split:
     """One view's parameters, divided between observed and missing columns."""
 
     def __init__(self, view: ViewParams, missing: np.ndarray, start: int) -> None:
@@ -82,7 +82,7 @@ class _Split:
 
 def _fill(
     out: Conditional,
-    views: list[_Split],
+    views: list[Split],
     covariance: np.ndarray,
     logdet: np.ndarray,
     x: np.ndarray,

@@ -50,27 +50,36 @@ class Fit(Tables):
         parts = self._layout, self._result, self._rows, self._settings, self._notes
         return Fit(*parts, level, private)
 
-    def transform(self, views: Any = None, covariates: Any = None) -> pd.DataFrame:
-        """Scores on the shared components, from any of the views (default: the fitted rows)."""
-        return Predictor(self, views, covariates).scores()
+    def transform(
+        self, views: Any = None, covariates: Any = None, *, offset: Any = None
+    ) -> pd.DataFrame:
+        """Scores on the shared components, from any of the views (default: the fitted rows).
 
-    def predict(self, views: Any, covariates: Any = None) -> dict[str, pd.DataFrame]:
+        Here and below, `offset` is as for `pcca.fit`, if that was given one.
+        """
+        return Predictor(self, views, covariates, offset).scores()
+
+    def predict(
+        self, views: Any, covariates: Any = None, *, offset: Any = None
+    ) -> dict[str, pd.DataFrame]:
         """The expected values of the views that are not given."""
-        return Predictor(self, views, covariates).absent_views()
+        return Predictor(self, views, covariates, offset).absent_views()
 
-    def impute(self, views: Any = None, covariates: Any = None) -> dict[str, pd.DataFrame]:
+    def impute(
+        self, views: Any = None, covariates: Any = None, *, offset: Any = None
+    ) -> dict[str, pd.DataFrame]:
         """Every view with its gaps filled (default: the fitted rows)."""
-        return Predictor(self, views, covariates).filled()
+        return Predictor(self, views, covariates, offset).filled()
 
     def predict_interval(
-        self, views: Any = None, covariates: Any = None
+        self, views: Any = None, covariates: Any = None, *, offset: Any = None
     ) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
         """Lower and upper predictive limits for every view. Given cells are their own limits."""
-        return Predictor(self, views, covariates).limits(self.level)
+        return Predictor(self, views, covariates, offset).limits(self.level)
 
-    def score(self, views: Any = None, covariates: Any = None) -> float:
+    def score(self, views: Any = None, covariates: Any = None, *, offset: Any = None) -> float:
         """The mean log predictive density of the rows, in the data's units."""
-        return float(Predictor(self, views, covariates).log_density().mean())
+        return float(Predictor(self, views, covariates, offset).log_density().mean())
 
     def associate(
         self,

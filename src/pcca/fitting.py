@@ -8,13 +8,14 @@ from pcca import design, resuming
 from pcca.errors import ConvergenceWarning, InputError, listed
 from pcca.fitted import Fit
 from pcca.inference.data.compressed import Compressed
+from pcca.inference.data.sample import Sample
 from pcca.inference.evidence.reach import can_hold_out
 from pcca.inference.evidence.study import Study, examine
 from pcca.inference.posterior import Posterior
 from pcca.inference.result import Result, analyse
 from pcca.inference.spec import Spec, Unsuitable
 from pcca.inference.summaries.canonical import pairs
-from pcca.inputs import codes, dataset, streaming
+from pcca.inputs import codes, dataset, likelihoods, streaming
 from pcca.inputs.dataset import Source
 from pcca.inputs.digests import Digest
 from pcca.inputs.join import describe
@@ -42,6 +43,9 @@ def fit(
     blocks: Any = None,
     groups: Any = None,
     time: Any = "auto",
+    likelihood: Any = "auto",
+    offset: Any = "auto",
+    sparse: Any = "auto",
     level: float = 0.9,
     init: Fit | None = None,
     options: Options | None = None,
@@ -71,6 +75,12 @@ def fit(
             then no covariate. Rows with one label, such as a family's, form one unit.
         time: Likewise, what orders the rows. "auto" looks for dependence in the order given,
             and None asserts that there is none.
+        likelihood: "gaussian", "binary" or "count", for all views or as a dict by view. "auto"
+            recognises views of 0 and 1, and wide tables of reads or abundances.
+        offset: A count view's log exposure: a value for each row or the name of a column of the
+            covariate table, for all count views or as a dict by view. "auto" estimates each row's
+            depth in tables of many columns, and None means that there is none.
+        sparse: True for spike-and-slab loadings, for all views or as a dict by view.
         level: The share of the time that intervals should hold the truth.
         init: An earlier fit of these views to start from, as after a change of prior.
         options: Finer control, as a `pcca.Options`.
@@ -86,9 +96,9 @@ def fit(
     if test in ("wilks", "pillai") and (broken := [what for what in given if what != "time"]):
         raise InputError(f"test={test!r} cannot respect {broken[0]}; use test='auto'")
     test = "permutation" if blocks is not None and test == "auto" else test
-    request = Request(
-        model, method, n_components, prior, options, missing, test, seed, progress, auto
-    )
+    how = (missing, test, seed, progress, auto, likelihood, offset, sparse)
+    request = Request(model, method, n_components, prior, options, *how)
+    given |= likelihoods.offsets(offset)
     if not (isinstance(views, Digest) or streaming.is_lazy(views)):
         given |= {"formula": formula, "id_column": id_column, "drop_incomplete": missing == "drop"}
         source = dataset.read(
@@ -96,7 +106,9 @@ def fit(
         )
         return carry_out(plan(source, request, init), level)
     if formula or id_column or given:
-        raise InputError("formula, id_column, groups, time and blocks need tables in memory")
+        raise InputError(
+            "formula, id_column, groups, time, blocks and offset need tables in memory"
+        )
     if not isinstance(views, Digest):
         views = streaming.digest(
             views, covariates, missing=missing, missing_values=missing_values, progress=progress
@@ -105,7 +117,7 @@ def fit(
         raise InputError("a digest holds its covariates and gaps already; set them in pcca.digest")
     read = describe({"the digest": views.n_rows + sum(views.dropped.values())})
     source = views.finish()._replace(
-        read=tuple(read), missing_values=codes.declared(missing_values)
+        read=tuple(read), from_digest=True, missing_values=codes.declared(missing_values)
     )
     return carry_out(plan(source, request, init), level)
 
@@ -143,12 +155,20 @@ class Plan(NamedTuple):
 def plan(source: Source, request: Request, init: Fit | None = None) -> Plan:
     """Standardise the data, resolve the model and the method, and run the tests."""
     asked = (request.is_careful, request.scaling, callable(request.model), request.test)
-    asked += (request.seed, request.order_may_matter, (request.options or Options()).permutations)
+    kinds = likelihoods.resolve(request.likelihood, source, *request.links)
+    depths = likelihoods.depths(request.offset, source, kinds)
+    asked += (
+        kinds,
+        depths,
+        request.seed,
+        request.order_may_matter,
+        (request.options or Options()).permutations,
+    )
     own = init._result.kept.get("examined") if isinstance(init, Fit) else None
     if same := bool(own and own.asked == asked and resuming.same_rows(own.given, source)):
         spec, chosen = resolve(request, own.data, own.layout)
     else:
-        own, spec, chosen = _examined(source, request, asked)
+        own, spec, chosen = _examined(source, request, asked, kinds, depths)
     if init is not None:
         spec = spec._replace(init=resuming.earlier(init, own.layout, own.data, spec, same))
     if own.study.is_dependent and (request.method, spec.method) == ("auto", "gibbs"):
@@ -161,12 +181,26 @@ def plan(source: Source, request: Request, init: Fit | None = None) -> Plan:
     return Plan(request, own, spec, [*chosen, *own.notes], own_rows)
 
 
-def _examined(given: Source, request: Request, asked: tuple) -> tuple[Examined, Spec, list[str]]:
+def _examined(
+    given: Source, request: Request, asked: tuple, kinds: dict[str, str], depths: list[str]
+) -> tuple[Examined, Spec, list[str]]:
     """The spec is resolved before the tests, so that a refusal does not wait for them."""
     source, known = given, design.design(given, request)
+    order = known.clock.order if known.clock else None
+
+    def standardised() -> tuple[Layout, Sample, Compressed, list[str]]:
+        layout, sample, data, notes = standardise(
+            source, request.scaling, not callable(request.model)
+        )
+        if kinds:
+            layout, sample, data = likelihoods.linked(kinds, depths, source, layout, sample)
+        return layout, sample, data, notes
+
+    # Terms must confound what is left once a link has done its part.
+    linear = standardised() if kinds else None
     if request.is_careful:
-        source = source.with_terms(known.clock.order if known.clock else None)
-    layout, sample, data, notes = standardise(source, request.scaling, not callable(request.model))
+        source = source.with_terms(order, linear and list(linear[1].ys))
+    layout, sample, data, notes = linear if linear and not source.added else standardised()
     spec, chosen = resolve(request, data, layout)
     try:
         study = examine(sample, spec, known)
@@ -176,7 +210,12 @@ def _examined(given: Source, request: Request, asked: tuple) -> tuple[Examined, 
     if source.missing_values:
         used += f" Took {listed(map(codes.spelt, source.missing_values))} as missing."
     source = source._replace(read=(*source.read, *notes, used))
-    notes = [*notes, *design.notes(study, source, layout), *_not_held_out(study, layout)]
+    notes = [
+        *notes,
+        *likelihoods.notes(layout),
+        *design.notes(study, source, layout),
+        *_not_held_out(study, layout),
+    ]
     return Examined(given, asked, source, layout, study, data, notes), spec, chosen
 
 
@@ -214,6 +253,8 @@ def carry_out(planned: Plan, level: float, reached: Posterior | None = None) -> 
     used = settings(request, spec, data, k) | {
         "read": list(source.read),
         "missing_values": source.missing_values,
+        "likelihood": layout.likelihoods,
+        "offset": likelihoods.offset_columns(request.offset, layout),
         "own_likelihood": own_rows is not None,
         "groups": 0 if study.design.groups is None else int(study.design.groups.max()) + 1,
         "added_terms": layout.added.labels if layout.added else [],

@@ -6,6 +6,7 @@ MAX_SHORTER_SIDE = 10_000
 MAX_FULL_NOISE_WIDTH = 2_000
 MAX_LOOSE_CELLS = 200_000_000
 MAX_COPIED_CELLS = 25_000_000
+MAX_LINKED_CELLS = 10_000_000
 MAX_EXPORTED_VALUES = 25_000_000
 
 
@@ -48,3 +49,20 @@ def keeps_rows(n_rows: int, width: int, needed: bool) -> bool:
             "and there are more; fit a subset, or average within groups or periods"
         )
     return needed or n_rows * width <= MAX_COPIED_CELLS or n_rows <= 10 * width
+
+
+def links_fit(n_rows: int, width: int, n_covariates: int) -> bool:
+    """Binary and count views visit every cell in each iteration, and keep a covariance of the
+    covariates and about 20 factors for every row and column."""
+    matrices = (n_rows + width) * (n_covariates + 21) ** 2
+    return n_rows * width <= MAX_LINKED_CELLS and matrices <= 10 * MAX_LINKED_CELLS
+
+
+def check_links(view: str, kind: str, room: bool) -> None:
+    if not room:
+        raise InputError(
+            f"view {view!r} is too large to be {kind}: such views are limited to "
+            f"{MAX_LINKED_CELLS:,} cells in all, and their rows plus columns, times the square of "
+            f"the covariates plus 21, to {10 * MAX_LINKED_CELLS:,}; keep the most variable "
+            "columns, or use likelihood='gaussian'"
+        )

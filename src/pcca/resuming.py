@@ -9,6 +9,7 @@ from pcca.errors import InputError, listed
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.methods.mean_field import MeanField
 from pcca.inference.methods.warm import Earlier
+from pcca.inference.parts.logistic import Counting
 from pcca.inference.spec import Spec
 from pcca.inputs.dataset import Source
 from pcca.inputs.layout import Layout
@@ -20,8 +21,8 @@ def same_rows(a: Source, b: Source) -> bool:
         return False
     if any(getattr(a, key) != getattr(b, key) for key in ("columns", "named", "encoding", "read")):
         return False
-    arrays = ([own.values, own.order] for own in (a.rows, b.rows))
-    return list(a.structure) == list(b.structure) and all(
+    arrays = ([own.values, own.order, *own.offsets.values()] for own in (a.rows, b.rows))
+    return [*a.structure, *a.rows.offsets] == [*b.structure, *b.rows.offsets] and all(
         np.array_equal(x, y, equal_nan=True)
         for x, y in (
             *zip(*arrays, strict=True),
@@ -44,10 +45,14 @@ def earlier(init: Any, layout: Layout, data: Compressed, spec: Spec, same: bool)
             )
         point.append(posterior.point[m].select(places))
     q = posterior.factors or posterior.distribution
+    kinds = {"likelihood": layout.likelihoods, "sparse": list(spec.sparse)}
     blocks = zip((old.covariates, *old.views), (layout.covariates, *layout.views), strict=True)
     if not (
         isinstance(q, MeanField)
-        and (type(q.views[0].noise), q.shape.intercepts) == (spec.noise, data.intercepts)
+        and [type(view.noise) for view in q.views]
+        == [Counting if v.link else spec.noise for v in layout.views]
+        and all(init._settings.get(key, own) == own for key, own in kinds.items())
+        and q.shape.intercepts == (data.intercepts or any(view.link for view in layout.views))
         and all((a.name, a.modelled) == (b.name, b.modelled) for a, b in blocks)
     ):
         return Earlier(tuple(point))

@@ -14,11 +14,21 @@ from pcca import forking, limits
 from pcca.errors import InputError, listed
 from pcca.inference.data.compressed import Compressed, Regression
 from pcca.inference.linalg import independent_columns, principal, unit_columns
-from pcca.inference.parts import NOISES, model_for
-from pcca.inference.spec import SETTLED, Advance, Climbing, Sampling, Scheme, Spec, silently
-from pcca.inputs import effects
-from pcca.inputs.layout import Layout
+from pcca.inference.parts import NOISES
+from pcca.inference.spec import (
+    SETTLED,
+    Advance,
+    Climbing,
+    Sampling,
+    Scheme,
+    Spec,
+    model_for,
+    silently,
+)
+from pcca.inputs import effects, likelihoods
+from pcca.inputs.layout import Block, Layout
 from pcca.inputs.standardise import Scaling
+from pcca.models.links import LINK_SD
 from pcca.models.priors import Hyper, Prior
 from pcca.options import Options
 
@@ -43,6 +53,9 @@ class Request:
     seed: int = 0
     progress: bool = True
     order_may_matter: bool = True
+    likelihood: Any = "gaussian"
+    offset: Any = "auto"
+    sparse: Any = "auto"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "model", _named(self.model))
@@ -83,6 +96,17 @@ class Request:
         return not self.is_classical and (self.options or Options()).count == "evidence"
 
     @property
+    def links(self) -> tuple[tuple[str, ...], str]:
+        """The likelihoods other than the Gaussian that this fit can have, and why no others."""
+        if callable(self.model):
+            return (), "a model of your own brings its own likelihood"
+        if not self.is_careful:
+            return (), "PPCCA and the paper's settings are Gaussian"
+        if self.method == "gibbs":
+            return ("binary",), "counts have no Gibbs step; use method 'auto', 'cavi' or 'nuts'"
+        return ("binary", "count"), ""
+
+    @property
     def scaling(self) -> Scaling:
         if self.options and not self.options.scale:
             return "none"
@@ -118,10 +142,21 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
     options, prior = request.options or Options(), request.prior or Prior()
     custom = request.model if callable(request.model) else None
     model, notes = "custom" if custom else str(request.model), []
+    sparse, kinds = _sparse(request, layout), {view.link.name for view in layout.views if view.link}
     if model == "auto":
-        model, why = _model(request, data)
+        model, why = _model(request, data, bool(kinds) or any(sparse))
         notes.append(f"Chose model {model!r}: {why}.")
     method = _method(model, data, prior) if request.method == "auto" else request.method
+    method = (
+        "cavi"
+        if (request.method, method) == ("auto", "gibbs") and ("count" in kinds or any(sparse))
+        else method
+    )
+    if any(sparse) and (method != "cavi" or NOISES[model].correlated or prior.known):
+        raise InputError(
+            "sparse loadings need a GSPCCA by coordinate ascent, and no prior on effects; for "
+            "SVI and NUTS there is pcca.models.extensions.horseshoe"
+        )
     _check_data(model, method, data, layout)
     if method in ("svi", "nuts"):
         forking.check_jax_can_run(method)
@@ -132,17 +167,18 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
     if prior.known and (method in ("exact", "em") or options.by_row):
         raise InputError("a prior on single effects needs a Bayesian method, without by_row")
     hyper = effects.with_known(hyper, prior.known, layout)
-    compete = request.method == "auto" and method == "cavi"
-    if compete and not NOISES[model].correlated:
+    usual_method = request.method == "auto" and method == "cavi"
+    if usual_method and (kinds or not NOISES[model].correlated):
         # More work would only regroup weak private factors, which the default's tables do not use.
         usual = {"starts": 1, "tolerance": SETTLED / 10}
         options = replace(options, **usual | options.given(*usual))
     spec = Spec(
         model,
         NOISES.get(model, NOISES["gspcca-diag"]),
-        tuple(map(_wide_enough, hyper, data.regressions())),
+        tuple(map(_wide_enough, hyper, data.regressions(), layout.views)),
         method,
-        compete=compete,
+        compete=usual_method and not any(sparse),
+        sparse=sparse,
         climbing=_climbing(options, model, method, len(data.ys)),
         sampling=_sampling(options, method),
         test="flips" if request.test == "auto" else request.test,
@@ -155,16 +191,28 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
     return spec._replace(n_components=_components(request.n_components, spec, data)), notes
 
 
-def _wide_enough(hyper: Hyper, fit: Regression) -> Hyper:
+def _sparse(request: Request, layout: Layout) -> tuple[bool, ...]:
+    asked = likelihoods.by_view(request.sparse, "sparse", layout.names, "auto").values()
+    if any(own not in (True, False, "auto") for own in asked):
+        raise InputError(f"sparse must be True, False or 'auto', not {request.sparse!r}")
+    return tuple(own != "auto" and bool(own) for own in asked)
+
+
+def _wide_enough(hyper: Hyper, fit: Regression, view: Block) -> Hyper:
     """The wide prior on effects stays a hundred times the largest, or a factor would take that."""
+    if view.link:
+        sd = max([LINK_SD, *(2 * own[3] for own in hyper.known)])
+        return hyper._replace(effect_sd=hyper.effect_sd and sd)
     largest = np.abs(np.append(fit.coefficients, [own[2:] for own in hyper.known])).max(initial=1)
     needed = 10 ** np.ceil(np.log10(100 * largest))
     return hyper._replace(effect_sd=hyper.effect_sd and max(hyper.effect_sd, float(needed)))
 
 
-def _model(request: Request, data: Compressed) -> tuple[str, str]:
+def _model(request: Request, data: Compressed, by_column: bool) -> tuple[str, str]:
     if request.is_classical:
         return "ppcca", f"method {request.method!r} is maximum likelihood"
+    if by_column:
+        return "gspcca-diag", "each column has its own likelihood or prior, and so its own noise"
     if NOISES[model := model_for(data)].correlated:
         return model, "rows are plentiful, so each view's noise may be freely correlated"
     return model, "rows are few for so many columns, so each column has independent noise"
@@ -227,7 +275,11 @@ def _check_data(model: str, method: str, data: Compressed, layout: Layout) -> No
         raise InputError(f"method 'exact' takes two views, not {len(data.ys)}; use method='em'")
     for name, width, rows in views if model in NOISES and NOISES[model].correlated else []:
         limits.check_full_noise(model, name, width)
-        if (left := rows.max() - data.x.shape[1]) <= width and model != "ppcca":
+        if (
+            (left := rows.max() - data.x.shape[1]) <= width
+            and model != "ppcca"
+            and layout.likelihoods[name] == "gaussian"
+        ):
             raise InputError(
                 f"model {model!r} needs more rows than columns, and {name!r} has {width} columns "
                 f"for {left} rows left after the covariates; use model='gspcca-diag'"
@@ -271,6 +323,7 @@ def settings(request: Request, spec: Spec, data: Compressed, n_components: int) 
         "model": spec.model,
         "method": spec.method,
         "directions": "best out of fold" if spec.compete else "the model's",
+        "sparse": [bool(own) for own in spec.sparse],
         "n_components": n_components,
         "prior": [hyper._asdict() for hyper in spec.hyper],
         "seed": spec.seed,

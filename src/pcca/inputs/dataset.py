@@ -17,23 +17,27 @@ from pcca.inputs import annotations, codes, screening, structure
 from pcca.inputs import covariates as encoder
 from pcca.inputs.covariates import Encoding
 from pcca.inputs.join import Joined
+from pcca.inputs.structure import OFFSET
 
 
 class Rows(NamedTuple):
     """A private copy of the rows [X Y_1 ... Y_M], in the user's units.
 
     They are sorted by label, so that their order cannot reach an estimate. `order` undoes that.
+    `offsets` are the log exposures that the user gave, by view or for `structure.ALL`.
     """
 
     values: np.ndarray
     labels: pd.Index
     order: np.ndarray
+    offsets: Mapping[str, np.ndarray] = {}
 
     def as_given(self) -> np.ndarray:
         return self.values[self.order]
 
     def subset(self, keep: np.ndarray) -> "Rows":
-        return Rows(self.values[keep], self.labels[keep], np.argsort(np.argsort(self.order)[keep]))
+        order, offsets = np.argsort(np.argsort(self.order)[keep]), self.offsets.items()
+        return Rows(self.values[keep], self.labels[keep], order, {k: v[keep] for k, v in offsets})
 
 
 class Source(NamedTuple):
@@ -57,27 +61,34 @@ class Source(NamedTuple):
     searched: bool = False
     read: tuple[str, ...] = ()
     missing_values: codes.Codes = None
+    from_digest: bool = False
 
-    def with_terms(self, order: np.ndarray | None) -> "Source":
-        """After a search, if it still needs one and has the rows. `order` puts them in time."""
+    def with_terms(self, order: np.ndarray | None, working: list | None = None) -> "Source":
+        """After a search, if it still needs one and has the rows. `order` puts them in time, and
+        `working` values may stand for the views."""
         if self.searched or self.rows is None:
             return self
         values, p = self.rows.values, len(self.encoding.names)
         some = confounding.some_rows(len(values))
-        added = self.search(values[:, :p], some, values[some, p:], order)
+        ys = [y[some] for y in working] if working else self.split(values[some, p:])
+        added = self.search(values[:, :p], some, ys, order)
         whole = Digest(added.inserted(values)) if added else self.digest
         return self._replace(digest=whole, added=added, searched=True)
 
+    def split(self, cells: np.ndarray) -> list[np.ndarray]:
+        return np.split(cells, np.cumsum(list(map(len, self.columns.values())))[:-1], axis=1)
+
     def search(
-        self, x: np.ndarray, some: np.ndarray, cells: np.ndarray, order: np.ndarray | None
+        self, x: np.ndarray, some: np.ndarray, ys: list[np.ndarray], order: np.ndarray | None
     ) -> Added | None:
-        """`cells` are the views' in `some` rows. Values too large to square are refused later."""
-        if not np.fmax.reduce(np.abs(cells), axis=None, initial=0) < 1e150 or len(self.columns) < 2:
+        """`ys` are the views in `some` rows. Values too large to square are refused later."""
+        if len(ys) < 2 or not all(
+            np.fmax.reduce(np.abs(y), axis=None, initial=0) < 1e150 for y in ys
+        ):
             return None
-        ys = np.split(cells, np.cumsum(list(map(len, self.columns.values())))[:-1], axis=1)
         groups = self.structure["groups"][some] if "groups" in self.structure else None
         order = None if order is None else np.argsort(np.argsort(order)[some])
-        with threads_for(cells.size):
+        with threads_for(sum(y.size for y in ys)):
             return confounding.choose(x, self.encoding.positions(), ys, some, groups, order)
 
 
@@ -92,7 +103,8 @@ def read(
     missing_values: Any = None,
     **given: Any,
 ) -> Source:
-    """Join, encode and digest whole tables. `given` are any of groups, time and blocks.
+    """Join, encode and digest whole tables. `given` are any of groups, time, blocks, and the
+    views' offsets under `OFFSET` and their names.
 
     Rows too many to keep are read once, so any `search` for terms to add must be made here.
     """
@@ -152,12 +164,15 @@ def gather(
         known = {
             what: structure.numbers(what, own.iloc[used], labels) for what, own in marks.items()
         }
-        rows = Rows(values, labels, np.argsort(used))
+        offsets = {
+            k.removeprefix(OFFSET): known.pop(k) for k in list(known) if k.startswith(OFFSET)
+        }
+        rows = Rows(values, labels, np.argsort(used), offsets)
         return source._replace(digest=Digest(values), rows=rows, structure=known)
     if search and not source.searched:
         some = confounding.some_rows(len(used))
         (values,) = checked(joined.chunks(x, used[some], len(some)), cells)
-        added = source.search(x[used], some, values[:, x.shape[1] :], None)
+        added = source.search(x[used], some, source.split(values[:, x.shape[1] :]), None)
         source, x = source._replace(added=added, searched=True), added.inserted(x) if added else x
     with np.errstate(over="ignore", invalid="ignore"):
         chunks = checked(joined.chunks(x, used, limits.chunk_rows(width)), cells)

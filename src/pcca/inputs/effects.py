@@ -30,7 +30,7 @@ def with_known(
         block = layout.views[m := _place(view, layout.names, "view", key)]
         j = _place(feature, block.modelled, "feature", key)
         c = _place(covariate, layout.effects.modelled, "covariate", key)
-        unit = block.scale[j] / layout.effects.scale[c]
+        unit = (1.0 if block.link else block.scale[j]) / layout.effects.scale[c]
         entries[m].append((j, c, float(mean / unit), float(max(sd / unit, _NARROWEST))))
     for view, own in zip(layout.views, entries, strict=True):
         if len(own) > (most := _MOST_ROWS // max(len(view.used), 500)):

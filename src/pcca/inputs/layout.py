@@ -1,11 +1,15 @@
 """The map between users' columns and units and the standardised arrays that methods see."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
+from pcca.inference.data.links import Link, Linked
 from pcca.inference.data.terms import Added
 from pcca.inputs.covariates import Encoding
+from pcca.inputs.structure import ALL
 
 
 class Block(NamedTuple):
@@ -14,6 +18,9 @@ class Block(NamedTuple):
     `used` gives the positions of the modelled columns, in the order that methods see them.
     A column that was set aside equals `mean + fixed @ x`, with a row of `fixed` for each such
     column and x standardised; its mean is NaN if it had too few values to say.
+
+    A view that has a `link` is binary or counts. Its standardised values are working residuals,
+    and its `scale` is on the link's scale.
     """
 
     name: str
@@ -23,6 +30,7 @@ class Block(NamedTuple):
     mean: np.ndarray
     scale: np.ndarray
     fixed: np.ndarray
+    link: Link | None = None
 
     @property
     def order(self) -> np.ndarray:
@@ -43,9 +51,9 @@ class Block(NamedTuple):
         return (values[:, self.used] - self.mean[self.used]) / self.scale
 
     def restore(self, values: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """All the user's columns, in the user's units."""
+        """All the user's columns, in the user's units, which a linked view's `values` have."""
         out = np.tile(self.mean, (len(values), 1))
-        out[:, self.used] += values * self.scale
+        out[:, self.used] += values if self.link else values * self.scale
         out[:, np.setdiff1d(np.arange(len(self.columns)), self.used)] += x @ self.fixed.T
         return out
 
@@ -69,6 +77,10 @@ class Layout(NamedTuple):
         return [view.name for view in self.views]
 
     @property
+    def likelihoods(self) -> dict[str, str]:
+        return {view.name: view.link.name if view.link else "gaussian" for view in self.views}
+
+    @property
     def effects(self) -> Block:
         """The covariates that the user gave, which come first."""
         x, linear = self.covariates, self.covariates.used < len(self.encoding.names)
@@ -81,6 +93,20 @@ class Layout(NamedTuple):
 
     def standardise(self, rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """The x and ys of rows [X Y_1 ... Y_M] in the user's units."""
-        x, *ys = self.split(rows)
+        return self.with_links(rows)[:2]
+
+    def with_links(
+        self, rows: np.ndarray, offsets: Mapping[str, np.ndarray] = MappingProxyType({})
+    ) -> tuple[np.ndarray, list[np.ndarray], list[Linked | None]]:
+        """Also the outcomes of each view that is binary or counts."""
+        (x, *tables), ys, linked = self.split(rows), [], []
         x = self.covariates.standardise(self.added.inserted(x) if self.added else x)
-        return x, [view.standardise(y) for view, y in zip(self.views, ys, strict=True)]
+        for view, y in zip(self.views, tables, strict=True):
+            own = None
+            if link := view.link:
+                offset = offsets.get(view.name, offsets.get(ALL)) if link.needs_offset else None
+                own = Linked(link, link.outcomes(y[:, view.used], offset), view.scale)
+                y = link.residuals(np.column_stack([np.ones(len(x)), x]), own.outcomes)
+            ys.append(y / view.scale if own else view.standardise(y))
+            linked.append(own)
+        return x, ys, linked

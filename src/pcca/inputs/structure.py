@@ -1,4 +1,4 @@
-"""`groups`, `time` and `blocks`: what the user knows of how the rows depend on each other."""
+"""`groups`, `time`, `blocks` and `offset`: what the user knows of the rows besides their values."""
 
 from typing import Any
 
@@ -9,6 +9,8 @@ from pcca.errors import InputError, listed
 from pcca.inputs import calendars
 from pcca.inputs.join import Joined, join
 
+OFFSET, ALL = "the offset of ", "all the counts"
+_WIDEST_OFFSET = 40  # exposures that differ more could not be added in floating point
 _ONE = {"groups": "group", "time": "time", "blocks": "block"}
 
 
@@ -38,7 +40,14 @@ def columns(given: dict[str, Any], joined: Joined, id_column: str | None) -> dic
 
 
 def numbers(what: str, column: pd.Series, labels: pd.Index) -> np.ndarray:
-    """Times as numbers, and labels numbered from 0 as they first occur."""
+    """Times and offsets as numbers, and labels numbered from 0 as they first occur."""
+    if what.startswith(OFFSET):
+        values = pd.to_numeric(column, errors="coerce").to_numpy(float)
+        if len(bad := labels[np.isinf(values) | (np.isnan(values) & column.notna().to_numpy())]):
+            raise InputError(f"{what} is not a finite number in rows {listed(bad)}")
+        if np.ptp(values[~np.isnan(values)] if column.notna().any() else [0]) > _WIDEST_OFFSET:
+            raise InputError(f"{what} spans too much to be a log exposure; take its logarithm")
+        return values
     if column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype):
         column = column.map(
             lambda value: value.strip() or None if isinstance(value, str) else value

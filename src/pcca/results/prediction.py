@@ -1,60 +1,79 @@
 """Applying a fit to rows: scores, predictions, imputations and densities."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import logsumexp, ndtri
 
 from pcca.errors import InputError, listed
+from pcca.inference.posterior import apply, working
+from pcca.inference.summaries import counted
 from pcca.inference.summaries.conditional import Conditional, condition
-from pcca.inputs import annotations, codes, screening
+from pcca.inputs import annotations, codes, likelihoods, screening, structure
 from pcca.inputs.dataset import checked
 from pcca.inputs.join import join
 from pcca.inputs.layout import Block, Layout
 from pcca.inputs.tables import Table, named_views
 from pcca.results.tables import Tables
 
+_COUNTED_DRAWS = 25  # each costs a pass over the cells, and adds a fifth of the parameters' error
+
 
 class Predictor:
     """Rows in the fit's layout, with NaN for whatever they lack; by default, the fitted ones."""
 
-    def __init__(self, fit: Tables, views: Any = None, covariates: Any = None) -> None:
+    def __init__(
+        self, fit: Tables, views: Any = None, covariates: Any = None, offset: Any = None
+    ) -> None:
         self.fit, self.layout = fit, fit._layout
         if views is not None:
-            known = fit._settings.get("missing_values")
-            self.values, self.labels, self.given = _new_rows(self.layout, views, covariates, known)
-        elif covariates is not None:
+            known, named = fit._settings.get("missing_values"), fit._settings.get("offset")
+            found = _new_rows(self.layout, views, covariates, known, offset, named)
+            self.values, self.labels, self.given, offsets = found
+        elif covariates is not None or offset is not None:
             raise InputError("pass the views too; to predict from covariates alone, pass {}")
         elif rows := fit._rows:
             self.values, self.labels = rows.as_given(), rows.labels[rows.order]
-            self.given = self.layout.names
+            self.given, offsets = (
+                self.layout.names,
+                {k: v[rows.order] for k, v in rows.offsets.items()},
+            )
         else:
             raise InputError(
                 "this fit does not hold its rows, because it was saved without them or the data "
                 "were large; pass the views and covariates"
             )
-        self.x, self.ys = self.layout.standardise(self.values)
+        self.x, self.ys, self.linked = self.layout.with_links(self.values, offsets)
+        self.point = working(fit._result.posterior.point, self.linked)
 
     @cached_property
     def predictive(self) -> Conditional:
         return condition(self.fit._result.predictive, self.x, self.ys)
 
-    @cached_property
-    def expected(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's mean and variance: the forecast's if the fit has one, else the model's."""
+    def _counted(self, function: Callable) -> Any:
         result = self.fit._result
-        if result.forecast is None:
-            return self.predictive.mean, self.predictive.variance
-        return result.forecast.fill(result.posterior.point, self.x, self.ys)
+        draws = apply(lambda a: a[:: -(-len(a) // _COUNTED_DRAWS)], result.predictive)
+        return function(result.posterior.point, draws, self.x, self.ys, self.linked)
+
+    @cached_property
+    def expected(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each view's means and variances: the forecast's if the fit has one, else the model's.
+        A binary or count view's are those of its linear predictor."""
+        own = list(zip(*self._counted(counted.moments), strict=True)) if any(self.linked) else []
+        if own and self.fit._result.forecast is None:
+            return own
+        forecast, edges = self.fit._result.forecast, np.cumsum([y.shape[1] for y in self.ys[:-1]])
+        both = forecast.fill(self.point, self.x, self.ys) if forecast else self.predictive[:2]
+        plain = zip(*(np.split(values, edges, 1) for values in both), strict=True)
+        return [own[m] if self.linked[m] else one for m, one in enumerate(plain)]
 
     def scores(self, only: int | None = None) -> pd.DataFrame:
         """From all the cells given, or from one view's; then NaN for rows that lack that view."""
         ys = [y if only in (None, m) else np.full(y.shape, np.nan) for m, y in enumerate(self.ys)]
-        point = self.fit._result.posterior.point
-        scores = np.hstack([own.scores(point, self.x, ys) for own in self.fit._sets])
+        scores = np.hstack([own.scores(self.point, self.x, ys) for own in self.fit._sets])
         if only is not None:
             scores[np.isnan(ys[only]).all(axis=1)] = np.nan
         columns = pd.Index(self.fit._numbers, int, name="component")
@@ -63,20 +82,28 @@ class Predictor:
     def covariates(self) -> pd.DataFrame:
         return self.layout.encoding.decode(self.layout.split(self.values)[0]).set_axis(self.labels)
 
-    def filled(self, deviations: float = 0.0) -> dict[str, pd.DataFrame]:
-        """Given cells as they are, and the others that many predictive sds from their mean."""
-        edges = np.cumsum([y.shape[1] for y in self.ys[:-1]])
-        mean, variance = self.expected
-        values = mean + deviations * np.sqrt(variance)
-        given = self.layout.split(self.values)[1:]
-        return {
-            view.name: pd.DataFrame(
-                np.where(np.isnan(own), view.restore(part, self.x), own), self.labels, view.columns
+    def _cells(self, m: int, share: float | None) -> np.ndarray:
+        own, (mean, variance) = self.linked[m], self.expected[m]
+        if own is None:
+            return mean if share is None else mean + ndtri(share) * np.sqrt(variance)
+        centre = counted.expected(own, mean, variance)
+        if share is None:
+            return centre
+        # A quantile is a whole number, and is moved out to the expected value if that lies beyond.
+        end = counted.quantile(own, self.point[m], mean, variance, share)
+        return np.minimum(end, centre) if share < 1 / 2 else np.maximum(end, centre)
+
+    def filled(self, share: float | None = None) -> dict[str, pd.DataFrame]:
+        """Given cells as they are, and the others at their mean, or at a predictive quantile."""
+        out, given = {}, self.layout.split(self.values)[1:]
+        for m, (view, own) in enumerate(zip(self.layout.views, given, strict=True)):
+            values = view.restore(self._cells(m, share), self.x)
+            if view.link:  # columns that were set aside follow the covariates linearly
+                values = values.clip(0, 1 if view.link.name == "binary" else None)
+            out[view.name] = pd.DataFrame(
+                np.where(np.isnan(own), values, own), self.labels, view.columns
             )
-            for view, own, part in zip(
-                self.layout.views, given, np.split(values, edges, 1), strict=True
-            )
-        }
+        return out
 
     def absent_views(self) -> dict[str, pd.DataFrame]:
         if len(self.given) == len(self.layout.views):
@@ -85,8 +112,7 @@ class Predictor:
 
     def limits(self, level: float) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
         self._require_gaussian()
-        half = float(ndtri((1 + level) / 2))
-        lower, upper = self.filled(-half), self.filled(half)
+        lower, upper = self.filled((1 - level) / 2), self.filled((1 + level) / 2)
         return {name: (lower[name], upper[name]) for name in lower}
 
     def _require_gaussian(self) -> None:
@@ -98,17 +124,29 @@ class Predictor:
 
     def log_density(self) -> np.ndarray:
         self._require_gaussian()
-        return self.predictive.predictive_density() - log_scales(self.layout, self.ys)
+        each = (
+            self._counted(counted.log_density) if any(self.linked) else self.predictive.log_density
+        )
+        return logsumexp(each, axis=0) - np.log(len(each)) - log_scales(self.layout, self.ys)
 
 
 def log_scales(layout: Layout, ys: list[np.ndarray]) -> np.ndarray:
     """What turns each row's standardised log density into one in the user's units."""
-    return ~np.isnan(np.hstack(ys)) @ np.log(np.concatenate([view.scale for view in layout.views]))
+    return ~np.isnan(np.hstack(ys)) @ np.concatenate(
+        [np.log(view.scale) * (not view.link) for view in layout.views]
+    )
 
 
 def _new_rows(
-    layout: Layout, views: Any, covariates: Any, known: codes.Codes
-) -> tuple[np.ndarray, pd.Index, list[str]]:
+    layout: Layout,
+    views: Any,
+    covariates: Any,
+    known: codes.Codes,
+    offset: Any = None,
+    columns_of: Any = None,
+) -> tuple[np.ndarray, pd.Index, list[str], dict[str, np.ndarray]]:
+    """The values, their labels, the views given, and the offsets. Unless an `offset` is passed,
+    views find theirs in the columns that `columns_of` names."""
     covariates = annotations.covariates(views, covariates, default=layout.encoding.columns)
     if isinstance(views, list | tuple):
         if len(views) != len(layout.views):
@@ -139,7 +177,23 @@ def _new_rows(
             position = _match(view, joined.tables[view.name])
             blocks[-1][:, position >= 0] = joined.values(view.name)[:, position[position >= 0]]
     cells = [(view.name, column) for view in layout.views for column in view.columns]
-    return next(checked(iter([np.hstack(blocks)]), cells)), joined.labels, list(named)
+    values = next(checked(iter([np.hstack(blocks)]), cells))
+    if offset is None:
+        offset = {
+            view: own
+            for view, own in (columns_of or {}).items()
+            if view in named or own in joined.covariates
+        }
+    given = {
+        k: annotations.column(views, v, joined.covariates)
+        for k, v in likelihoods.offsets(offset).items()
+    }
+    offsets = {
+        key.removeprefix(structure.OFFSET): structure.numbers(key, own, joined.labels)
+        for key, own in structure.columns(given, joined, layout.id_column).items()
+    }
+    likelihoods.check_new(layout, values, offsets, joined.labels)
+    return values, joined.labels, list(named), offsets
 
 
 def _match(view: Block, table: Table) -> np.ndarray:

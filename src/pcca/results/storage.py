@@ -14,6 +14,7 @@ import pandas as pd
 from pcca import archive
 from pcca.errors import InputError, RowNote
 from pcca.inference.data import digest
+from pcca.inference.data.links import Depth, Link
 from pcca.inference.data.terms import Added
 from pcca.inference.evidence import forecast
 from pcca.inference.evidence.classical import Tests
@@ -28,8 +29,10 @@ from pcca.inference.methods.mean_field import MeanField, Shape
 from pcca.inference.methods.ppcca import Bootstrap
 from pcca.inference.parts import NOISES
 from pcca.inference.parts.ard import Ard
+from pcca.inference.parts.columns import Separate, Spikes
 from pcca.inference.parts.gamma import Gamma
 from pcca.inference.parts.loadings import Loadings
+from pcca.inference.parts.logistic import Counting
 from pcca.inference.posterior import Draws, Posterior, ViewParams
 from pcca.inference.result import Result
 from pcca.inference.summaries.components import Components
@@ -49,7 +52,7 @@ TYPES: dict[str, Any] = {
         *(Posterior, ViewParams, Draws, Bootstrap, MeanField, Shape, Hyper),
         *(View, Loadings, Ard, Gamma, *NOISES.values()),
         *(PairTest, Tests, Count, Findings, Components, Bracket, Drawn, Reach, Spread),
-        *(Design, Clock, Private, *forecast.TYPES),
+        *(Link, Depth, Counting, Separate, Spikes, Design, Clock, Private, *forecast.TYPES),
         *format_1.TYPES,
     )
 }
@@ -109,7 +112,7 @@ def read_fit(path: str | PathLike) -> dict[str, Any]:
     layout, rows = content["layout"], content["rows"]
     if rows is not None:
         labels = pd.Index(rows["labels"], name=rows["label_name"])
-        rows = Rows(rows["values"], labels, rows["order"])
+        rows = Rows(rows["values"], labels, rows["order"], rows.get("offsets", {}))
     layout = layout._replace(encoding=Encoding(**layout.encoding))
     return content | {"layout": layout, "result": Result(**content["result"]), "rows": rows}
 

@@ -17,6 +17,8 @@ from pcca.inference.summaries.estimates import Estimate
 from pcca.inputs.dataset import Rows
 from pcca.inputs.layout import Block, Layout
 
+_SCALES = {"gaussian": "its own units", "binary": "log odds", "count": "log rate"}
+
 
 class Tables:
     """All of a `Fit` that can be read without new rows, figures or files."""
@@ -86,7 +88,10 @@ class Tables:
                 view.scale, 1 / x.scale[x.order]
             )
             parts.append(_long(view, "covariate", x.features, scaled))
-        return pd.concat(parts, ignore_index=True)
+        table, kinds = pd.concat(parts, ignore_index=True), self._layout.likelihoods
+        if any(view.link for view in self._layout.views):
+            table["scale"] = table.view.map(kinds).map(_SCALES)
+        return table
 
     @property
     def _shared_numbers(self) -> list[int]:
@@ -119,8 +124,11 @@ class Tables:
         def table(m: int, view: Block, numbers: list[int], own: Any) -> pd.DataFrame:
             values = self._with_limits(own.loadings if own else findings.loadings[m])
             out = _long(view, "component", numbers, values * view.scale[:, None])
-            q_values = None if own else findings.q_values
-            return out.assign(q_value=q_values[m][view.order].ravel() if q_values else np.nan)
+            more = {"q_value": findings.q_values}
+            more |= {"inclusion": findings.inclusion} if findings.inclusion else {}
+            for name, blocks in more.items():
+                out[name] = blocks[m][view.order].ravel() if blocks and not own else np.nan
+            return out
 
         return self._by_component(table)
 

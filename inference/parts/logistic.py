@@ -1,0 +1,153 @@
+"""The Bernoulli and negative binomial likelihoods, which have one form:
+
+    log p(y | eta) = y t - (y + r or 1) log(1 + exp t) + constant,      t = eta - log r or eta.
+
+Each cell gets a weight and a working value, and then the Gaussian updates serve. That is a
+natural-gradient step on the true bound (Khan and Lin, 2017).
+"""
+
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from pcca.inference.arrays import LOG_2PI
+from pcca.models.links import LOG_DISPERSION
+from pcca.models.priors import Hyper
+
+# Seven nodes are within 1% of <sigma'> up to a spread of 2, which is most of 0 to 1.
+_NODES, _MASSES = np.polynomial.hermite_e.hermegauss(7)
+_MASSES = _MASSES / _MASSES.sum()
+_LONGEST_STEP = 1.0  # in log dispersion, over which its curvature changes e-fold
+
+
+def averaged(mean: np.ndarray, sd: np.ndarray | None) -> tuple[np.ndarray, ...]:
+    """<log(1 + exp t)> and its first two derivatives, for a normal t."""
+    out = np.zeros((3, *mean.shape))
+    for node, mass in [(0, 1)] if sd is None else zip(_NODES, _MASSES, strict=True):
+        t = mean if sd is None else mean + node * sd
+        small = np.exp(-np.abs(t))
+        share = 1 / (1 + small)
+        out[0] += mass * (np.maximum(t, 0) - np.log(share))
+        out[1] += mass * np.where(t > 0, share, small := small * share)
+        out[2] += mass * small * share
+    return tuple(out)
+
+
+class Sites(NamedTuple):
+    """Each cell's likelihood as exp(linear u - weight u^2 / 2), where u is eta less the offset.
+    Both are zero in a gap."""
+
+    weight: np.ndarray
+    linear: np.ndarray
+
+    def toward(self, other: "Sites", share: float) -> "Sites":
+        return Sites(*(a + share * (b - a) for a, b in zip(self, other, strict=True)))
+
+
+class Local(NamedTuple):
+    """A view's likelihood about the present eta: each row's expected log density, the `sites`
+    that match it there, and each column's slope and curvature in its log dispersion."""
+
+    log_density: np.ndarray
+    sites: Sites
+    slope: np.ndarray
+    curvature: np.ndarray
+
+
+class Outcomes:
+    """A view's own values, with NaN in the gaps, and each row's log exposure."""
+
+    def __init__(self, y: np.ndarray, offset: np.ndarray) -> None:
+        self.y, self.offset = y, offset
+        self.rows, self.columns = np.nonzero(~np.isnan(y))
+        self.values = y[self.rows, self.columns]
+
+    def _dense(self, values: np.ndarray) -> np.ndarray:
+        out = np.zeros(self.y.shape)
+        out[self.rows, self.columns] = values
+        return out
+
+    def about(
+        self, mean: np.ndarray, variance: np.ndarray | None, dispersion: np.ndarray | None
+    ) -> Local:
+        """`mean` leaves out the offset. Without a `dispersion` the view is binary."""
+        (rows, columns), y, (n, d) = (self.rows, self.columns), self.values, self.y.shape
+        u = mean[rows, columns]
+        sd = None if variance is None else np.sqrt(np.maximum(variance[rows, columns], 0))
+        size = 1.0 if dispersion is None else (1 / dispersion)[columns]
+        t, trials = (
+            (u, size) if dispersion is None else (u + self.offset[rows] - np.log(size), y + size)
+        )
+        softplus, sigma, bend = averaged(t, sd)
+        density, gradient, weight = y * t - trials * softplus, y - trials * sigma, trials * bend
+        slope = curvature = np.zeros(d)
+        if dispersion is not None:
+            density += gammaln(trials) - gammaln(1 / dispersion)[columns] - gammaln(y + 1)
+            score = gradient - size * (
+                digamma(trials) - digamma(1 / dispersion)[columns] - softplus
+            )
+            slope, curvature = (np.bincount(columns, own, d) for own in (score, score**2))
+        sites = Sites(self._dense(weight), self._dense(gradient + weight * u))
+        return Local(np.bincount(rows, density, n), sites, slope, curvature)
+
+
+class Dispersion(NamedTuple):
+    """What stands for a view's noise: a normal q of each column's log dispersion, or None for a
+    binary view. A count has the variance mu + dispersion mu^2.
+
+    As a noise it is the variance of a working value: the dispersion, and a `floor` that counting
+    leaves however small that is.
+    """
+
+    floor: np.ndarray
+    centre: np.ndarray | None = None
+    sd: np.ndarray | None = None
+
+    @property
+    def value(self) -> np.ndarray | None:
+        return None if self.centre is None else np.exp(self.centre)
+
+    def updated(self, local: Local, share: float = 1.0) -> Self:
+        """A Newton step to the mode, with Laplace's spread."""
+        if self.centre is None:
+            return self
+        curvature = local.curvature + LOG_DISPERSION.sd**-2
+        step = (
+            local.slope - (self.centre - LOG_DISPERSION.mean) / LOG_DISPERSION.sd**2
+        ) / curvature
+        centre = self.centre + share * np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+        return self._replace(centre=centre, sd=curvature**-0.5)
+
+    def log_density(self, value: np.ndarray) -> np.ndarray:
+        """The prior's, of log dispersions with one leading axis."""
+        squares = ((value - LOG_DISPERSION.mean) / LOG_DISPERSION.sd) ** 2
+        return -np.sum(squares + LOG_2PI + 2 * np.log(LOG_DISPERSION.sd), axis=-1) / 2
+
+    def log_prior(self) -> float:
+        return 0.0 if self.centre is None else float(self.log_density(self.centre))
+
+
+class Counting(Dispersion):
+    """The rest of what a posterior asks of a noise."""
+
+    site: ClassVar[str] = "log_dispersion"
+    correlated: ClassVar[bool] = False
+
+    def prior(self, hyper: Hyper, width: int) -> Self:
+        return self
+
+    def precision(self) -> np.ndarray:
+        return 1 / (self.floor + (0 if self.centre is None else np.exp(self.centre)))[:, None]
+
+    def draw(self, rng: np.random.Generator, *batch: int) -> np.ndarray:
+        more = np.zeros((*batch, len(self.floor)))
+        more += 0 if self.centre is None else rng.lognormal(self.centre, self.sd, more.shape)
+        return (self.floor + more)[..., None]
+
+    def site_value(self, covariance: np.ndarray) -> np.ndarray:
+        return (
+            covariance[..., :0, 0]
+            if self.centre is None
+            else np.log(covariance[..., 0] - self.floor)
+        )

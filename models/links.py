@@ -1,0 +1,17 @@
+"""Constants of the priors for binary and count views."""
+
+import math
+from typing import NamedTuple
+
+# In log odds or log rates for one sd of a covariate: wide, yet finite where it separates a column
+# (Gelman et al., 2008).
+LINK_SD = 2.5
+
+
+class Normal(NamedTuple):
+    mean: float
+    sd: float
+
+
+# Two sds reach from all but Poisson, at 0.01, to counts that come in clumps, at 6.
+LOG_DISPERSION = Normal(math.log(0.25), 1.6)

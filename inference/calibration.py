@@ -1,15 +1,15 @@
 """Simulation-based calibration: a truth drawn from the prior is one more draw from the posterior
 of the data that it made, so its rank among independent draws is uniform (Talts et al. 2018)."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
 
-from pcca.inference.data.compressed import compress
+from pcca.inference.data.compressed import Compressed, compress
 from pcca.inference.data.sample import from_arrays
 from pcca.inference.methods.run import run
-from pcca.inference.posterior import Params, apply, flatten
+from pcca.inference.posterior import Params, flatten
 from pcca.inference.spec import Spec, Unsuitable
 from pcca.inference.summaries.conditional import condition
 
@@ -18,51 +18,42 @@ KEPT = 19
 _DEGREES = 4  # ranks can be off in their centre, spread, skew or tails
 
 
-def simulate(
-    model: Callable,
-    x: np.ndarray,
-    widths: tuple[int, ...],
-    k: int,
-    ones: bool,
-    runs: int,
-    seed: int,
-) -> tuple[Params, list[np.ndarray]]:
-    """Parameters (1, run, ...) and views (run, row, column) from a NumPyro model.
+def simulate(spec: Spec, data: Compressed, x: np.ndarray, rows: Any, runs: int) -> tuple:
+    """Parameters (1, run, ...) and views (run, row, column) from the NumPyro model.
 
-    With `ones`, the model's x ends in a column of them.
+    `data` and any `declared.Rows` give only shapes and units.
     """
     import jax
     from numpyro.infer import Predictive
 
-    from pcca.inference.methods import sites
+    from pcca.inference.methods import declared, sites
 
-    x = with_ones(x) if ones else x
+    model, widths = declared.model_of(spec, rows), data.widths
+    arguments = (rows.x if rows else x, widths, spec.n_components, None)
     with jax.enable_x64(True):
-        draw = jax.jit(lambda key: Predictive(model, num_samples=runs)(key, x, widths, k, None))
-        drawn = draw(jax.random.key(seed))
+        draw = jax.jit(lambda key: Predictive(model, num_samples=runs)(key, *arguments))
+        drawn = draw(jax.random.key(spec.seed))
         drawn = {name: np.asarray(values, float)[None] for name, values in drawn.items()}
     names = ["y"] if "y" in drawn else [f"y_{m}" for m in range(len(widths))]
     if not set(names) <= set(drawn):
         raise Unsuitable("to simulate, the model needs a site 'y_m' for each view m, or one 'y'")
     y = np.concatenate([drawn[name][0] for name in names], axis=-1)
     # Cross-products hold sixteen digits, so beyond this they lose the noise altogether.
-    if not np.all(np.abs(y) < 1e8):
+    if y.shape[1:] != (len(x), sum(widths)) or not np.all(np.abs(y) < 1e8):
         raise Unsuitable(
-            "this prior is so vague that its data overflow; raise its shape parameters"
+            "the model's draws are not usable data; if the prior is so vague that they overflow, "
+            "raise its shape parameters, and write the likelihood with numpyro.sample"
         )
-    truth = sites.to_params(drawn, len(widths), x.shape[1], ones)
-    return truth, np.split(y, np.cumsum(widths[:-1]), axis=-1)
+    views = np.split(y, np.cumsum(widths[:-1]), axis=-1)
+    if rows:
+        return declared.standardised_params(drawn, rows), views
+    return sites.to_params(drawn, len(widths), x.shape[1]), views
 
 
-def with_ones(x: np.ndarray) -> np.ndarray:
-    return np.column_stack([x, np.ones(len(x))])
-
-
-def posterior_draws(spec: Spec, x: np.ndarray, ys: list[np.ndarray], ones: bool) -> Params:
+def posterior_draws(spec: Spec, x: np.ndarray, ys: list[np.ndarray], rows: Any) -> Params:
     """The method's draws (chain, draw, ...) for the data as they are, unscaled and untested."""
-    sample = from_arrays(x, ys)
-    rows = (with_ones(x), ys) if ones else None
-    return run(sample, compress(sample), spec, 0, rows).distribution.draws().params
+    sample, own = from_arrays(x, ys), rows and rows._replace(ys=ys)
+    return run(sample, compress(sample), spec, 0, own).distribution.draws().params
 
 
 def log_likelihood(params: Params, x: np.ndarray, ys: list[np.ndarray]) -> np.ndarray:
@@ -71,10 +62,6 @@ def log_likelihood(params: Params, x: np.ndarray, ys: list[np.ndarray]) -> np.nd
     flat = tuple(view._replace(mean=0 * view.mean) for view in flatten(params))
     density = condition(flat, x - x.mean(axis=0), [y - y.mean(axis=0) for y in ys]).log_density
     return density.sum(axis=1).reshape(params[0].mean.shape[:2])
-
-
-def one_run(truth: Params, number: int) -> Params:
-    return apply(lambda a: a[:, number : number + 1], truth)
 
 
 def ranks(truth: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:

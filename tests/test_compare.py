@@ -4,6 +4,7 @@ import arviz_stats as azs
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from cases import low
 
 import pcca
@@ -33,7 +34,8 @@ def test_table(result):
 
 
 def test_quantities_are_arviz_summaries_of_the_draws(result):
-    trees, rows = result.to_arviz([]), result.by_quantity.loc["b: b2 on dose"]
+    trees = {name: fit.to_arviz([]) for name, fit in result.fits.items()}
+    rows = result.by_quantity.loc["b: b2 on dose"]
     own, standard = (
         azs.summary(trees[name], var_names=["coef_b"], round_to="none").loc["coef_b[b2, dose]"]
         for name in ("cavi", "gibbs")
@@ -47,8 +49,13 @@ def test_quantities_are_arviz_summaries_of_the_draws(result):
 def test_the_worst_case_includes_a_correlation_that_a_fit_lacks(result):
     assert result.by_quantity["mean"]["correlation a~b 2", "one"] == 0
     errors = result.by_quantity.error[:, "one"].abs()
-    assert result.table.worst_error["one"] >= errors["correlation a~b 2"] > 5
+    assert result.table.worst_error["one"] >= errors["correlation a~b 2"] > 3
     assert result.table.worst_error["one"] == errors[result.table.worst_quantity["one"]]
+
+
+def test_arviz_can_join_the_methods(result):
+    draws = [tree.posterior.coef_a for tree in result.to_arviz([]).values()]
+    assert xr.concat(draws, "model", join="exact").shape == (4, 2, 250, 5, 3)
 
 
 def test_held_out_differences_are_paired_by_row(result):

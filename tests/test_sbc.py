@@ -1,15 +1,21 @@
 """Simulation-based calibration passes what is right, and fails what is not."""
 
 from dataclasses import replace
+from operator import itemgetter
 
+import jax.numpy as jnp
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pytest
 from cases import BAYESIAN
 
 import pcca
 from pcca.inference import calibration
+from pcca.inference.data.compressed import Compressed
 from pcca.inference.methods import gibbs
-from pcca.models import extensions, generative
+from pcca.inference.posterior import apply
+from pcca.models import generative
 
 SMALL = {"widths": (2, 2), "n_rows": 12, "n_components": 1, "progress": False}
 SHORT = pcca.Options(warmup=20, draws=60)
@@ -62,9 +68,13 @@ def test_a_planted_bug_is_caught(monkeypatch):
 
 @pytest.mark.slow
 def test_a_method_that_ignores_the_data_fails_on_the_likelihood_alone(monkeypatch):
-    def from_the_prior(spec, x, ys, ones):
-        model = replace(generative.GSPCCA, hyper=spec.hyper)
-        return calibration.simulate(model, x, (2, 2), 1, ones, 20, spec.seed)[0]
+    pool = []
+
+    def from_the_prior(spec, x, ys, rows):
+        if not pool:
+            drawn, _ = calibration.simulate(spec, Compressed(x, tuple(ys), len(x)), x, rows, 400)
+            pool.extend(apply(itemgetter(np.s_[:, run::20]), drawn) for run in range(20))
+        return pool.pop()
 
     monkeypatch.setattr(calibration, "posterior_draws", from_the_prior)
     table = pcca.sbc(generative.GSPCCA, method="cavi", runs=20, **SMALL).table
@@ -73,7 +83,14 @@ def test_a_method_that_ignores_the_data_fails_on_the_likelihood_alone(monkeypatc
 
 @pytest.mark.slow
 def test_a_likelihood_of_ones_own_passes():
-    model = replace(generative.GSPCCA, likelihood=extensions.student_t)
+    def bernoulli(x, weights, noises, ys):
+        with numpyro.plate("row", len(x)):
+            u = jnp.hstack([x, numpyro.sample("z", dist.Normal().expand([1]).to_event(1))])
+            for m, w in enumerate(weights):
+                cells = dist.Bernoulli(logits=u @ w.T).to_event(1)
+                numpyro.sample(f"y_{m}", cells, obs=None if ys is None else ys[m])
+
+    model = replace(generative.GSPCCA, likelihood=bernoulli)
     result = pcca.sbc(model, runs=20, **SMALL)
     assert result.method == "nuts"
     assert result.passed

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,15 @@ from pcca.errors import InputError, listed
 from pcca.inference import calibration
 from pcca.inference.arrays import threads_for
 from pcca.inference.calibration import KEPT
-from pcca.inference.posterior import Params
+from pcca.inference.data.compressed import Compressed
+from pcca.inference.posterior import Params, apply
 from pcca.inference.spec import Spec, Unsuitable, silently
 from pcca.inputs import dataset
 from pcca.inputs.layout import Layout
 from pcca.inputs.standardise import standardise
 from pcca.models.priors import Prior
 from pcca.options import Options
+from pcca.results.quantities import effective_draws, quantities
 from pcca.spec import Request, resolve
 
 if TYPE_CHECKING:
@@ -106,15 +109,15 @@ def sbc(
     request = Request(model, method, n_components, prior, options, seed=seed, progress=progress)
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((n_rows, n_covariates))
-    spec, layout, ones = _resolved(request, x, named, rng)
+    posed = _resolved(request, x, named, rng)
     try:
-        ranks, ess = _ranks(spec, layout, x, ones, runs, rng)
+        ranks, ess = _ranks(posed, x, runs, rng)
     except Unsuitable as error:
         raise InputError(str(error)) from None
     p_values = calibration.uniformity(ranks.to_numpy())
     table = pd.DataFrame({"coverage": ((ranks > 0) & (ranks < KEPT)).mean(), "ess": ess})
     table = table.assign(p_value=p_values, failed=p_values < 0.05 / len(table))
-    return Calibration(table, ranks, spec.model, spec.method, prior)
+    return Calibration(table, ranks, posed.spec.model, posed.spec.method, prior)
 
 
 def _numbered(widths: Any) -> dict[str, int]:
@@ -123,43 +126,59 @@ def _numbered(widths: Any) -> dict[str, int]:
     return {f"view{m + 1}": width for m, width in enumerate(widths)}
 
 
+class _Posed(NamedTuple):
+    """What all the runs share. `rows` are for a likelihood of the user's own."""
+
+    spec: Spec
+    layout: Layout
+    data: Compressed
+    rows: Any
+
+
+def _posed(request: Request, x: np.ndarray, views: dict[str, np.ndarray]) -> _Posed:
+    from pcca.results.declarative import rows_for, with_names
+
+    source = dataset.read(views, x if x.size else None)
+    layout, _, data, _ = standardise(source, "none", False)
+    spec, _ = resolve(request, data, layout)
+    return _Posed(with_names(spec, layout), layout, data, rows_for(spec, source, layout, data))
+
+
 def _resolved(
     request: Request, x: np.ndarray, widths: Mapping[str, int], rng: np.random.Generator
-) -> tuple[Spec, Layout, bool]:
-    """The spec, the names, and whether the model reads rows. Noise of the right shape stands in
-    for the data, so that no run's prior can depend on its own."""
+) -> _Posed:
+    """Noise of the right shape stands in for the data, so no run's prior can depend on its own."""
     forking.check_jax_can_run("sbc")
-    from pcca.results.declarative import rows_for
-
     options = request.options or Options()
     options = replace(options, **_QUICK | options.given(*_QUICK))
     if (options.draws or 0) < KEPT + 1:
         raise InputError(f"ranks need at least {KEPT + 1} draws; raise Options(draws)")
-    noise = {name: rng.standard_normal((len(x), width)) for name, width in widths.items()}
-    source = dataset.read(noise, x if x.size else None)
-    layout, _, data, _ = standardise(source, "none", False)
-    spec, _ = resolve(replace(request, options=options), data, layout)
-    return spec, layout, rows_for(spec, source, layout, data) is not None
+    request = replace(request, options=options)
+    noise = {name: rng.random((len(x), width)) for name, width in widths.items()}
+    try:
+        return _posed(request, x, noise)
+    except InputError:
+        if not callable(request.model):
+            raise
+    # A discrete likelihood refuses fractions.
+    return _posed(request, x, {name: 1.0 * (y > np.median(y, 0)) for name, y in noise.items()})
 
 
 def _ranks(
-    spec: Spec, layout: Layout, x: np.ndarray, ones: bool, runs: int, rng: np.random.Generator
+    posed: _Posed, x: np.ndarray, runs: int, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    from pcca.inference.methods.declared import model_of
-    from pcca.results.quantities import effective_draws, quantities
-
     def measured(params: Params, ys: list[np.ndarray]) -> np.ndarray:
         density = calibration.log_likelihood(params, x, ys)
         return np.dstack([quantities(layout, params).values, density])
 
-    widths, k = tuple(len(view.used) for view in layout.views), spec.n_components
-    truth, views = calibration.simulate(model_of(spec), x, widths, k, ones, runs, spec.seed)
+    spec, layout, data, rows = posed
+    truth, views = calibration.simulate(spec, data, x, rows, runs)
     ranks, ess = [], []
-    with spec.track("Calibrating", runs) as advance, threads_for(len(x) * sum(widths)):
+    with spec.track("Calibrating", runs) as advance, threads_for(data.cells):
         for number, seed in enumerate(rng.integers(2**31, size=runs)):
             ys, own = [y[number] for y in views], spec._replace(seed=int(seed), track=silently)
-            draws = measured(calibration.posterior_draws(own, x, ys, ones), ys)
-            true = measured(calibration.one_run(truth, number), ys)[0, 0]
+            draws = measured(calibration.posterior_draws(own, x, ys, rows), ys)
+            true = measured(apply(itemgetter(np.s_[:, [number]]), truth), ys)[0, 0]
             ranks.append(calibration.ranks(true, np.concatenate(draws), rng))
             ess.append(effective_draws(draws, spec.method))
             advance(1)

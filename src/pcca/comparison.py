@@ -63,8 +63,22 @@ class Comparison:
         return overlay(draws, self.reference)
 
     def to_arviz(self, groups: Iterable[str] | None = None) -> dict[str, xr.DataTree]:
-        """Each fit's `to_arviz()` by label, as ArviZ's `compare` and its plots take them."""
-        return {name: fit.to_arviz(groups) for name, fit in self.fits.items()}
+        """Each fit's `to_arviz()` by label, as ArviZ's `compare` and its plots take them.
+
+        Those plots need the same chains and draws in each, so longer runs are thinned.
+        """
+        groups = groups if groups is None or isinstance(groups, str) else list(groups)
+        trees = {name: fit.to_arviz(groups) for name, fit in self.fits.items()}
+        chains, length = (min(t["posterior"].sizes[dim] for t in trees.values()) for dim in _DRAW)
+
+        def thinned(group: xr.Dataset) -> xr.Dataset:
+            if "draw" not in group.dims:
+                return group
+            step = group.sizes["draw"] // length
+            kept = group.isel(chain=slice(chains), draw=slice(0, step * length, step))
+            return kept.assign_coords(draw=np.arange(length))
+
+        return {name: tree.map_over_datasets(thinned) for name, tree in trees.items()}
 
 
 def compare(

@@ -166,14 +166,16 @@ def _with_cells(density: xr.Dataset, observed: xr.Dataset) -> xr.Dataset:
 
 def _row_groups(fit: Tables, draws: Draws, groups: Iterable[str] | None) -> list[str]:
     # A saved fit cannot keep the user's own likelihood, which is code.
-    known = draws.pointwise or not fit._settings["own_likelihood"]
+    gaussian = not (fit._settings["own_likelihood"] or any(v.link for v in fit._layout.views))
+    known = draws.pointwise or gaussian
     available = [group for group in GROUPS if fit._rows and (known or group == "observed_data")]
     if groups is not None:
         groups = [groups] if isinstance(groups, str) else list(groups)
         if unknown := [group for group in groups if group not in available]:
             raise InputError(
                 f"this fit cannot make {listed(unknown)}; the optional groups are "
-                f"{listed(GROUPS)}, and they need a fit that holds all its rows"
+                f"{listed(GROUPS)}, and they need a fit that holds all its rows. Binary and count "
+                "views have only 'observed_data'"
             )
         return groups
     n_rows, width = fit._rows.values.shape if fit._rows else (0, 0)
@@ -185,7 +187,10 @@ def _row_groups(fit: Tables, draws: Draws, groups: Iterable[str] | None) -> list
 def _rows(layout: Layout, draws: Draws, rows: Rows, wanted: list[str], seed: int) -> dict[str, Any]:
     (x, ys), params, out = layout.standardise(rows.as_given()), draws.params, {}
     if "observed_data" in wanted:
-        out["observed_data"] = by_view(layout, np.hstack(ys))
+        out["observed_data"] = observed = by_view(layout, np.hstack(ys))
+        for (name, view), y in zip(_named(layout), layout.split(rows.as_given())[1:], strict=True):
+            if view.link:  # whose standardised values are residuals
+                observed[name] = (observed[name][0], y[:, np.sort(view.used)])
     own = draws.pointwise if wanted != ["observed_data"] else None
     density, fresh = own() if own else (None, None)
     shape = params[0].mean.shape[:2]

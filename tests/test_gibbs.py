@@ -3,13 +3,18 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.linalg import sqrtm
 from test_cavi import KINDS, with_effects
 
 from pcca.inference.data.compressed import compress
 from pcca.inference.data.sample import from_arrays
 from pcca.inference.linalg import bartlett
-from pcca.inference.methods import gibbs, latent
+from pcca.inference.methods import cavi, gibbs, latent, reparam, switching
 from pcca.inference.methods.problem import pose
+from pcca.inference.methods.updates import Given, Statistics
+from pcca.inference.parts.gamma import Gamma
+from pcca.inference.spec import Sampling, Spec
+from pcca.inference.summaries import mixing
 from pcca.models.priors import WIDE, Hyper
 
 HYPER = (Hyper(3.0, 2.0, 4.0, 3.0, 6.0, 5.0), Hyper(4.0, 2.0, 5.0, 2.0, 7.0, 3.0))
@@ -62,13 +67,17 @@ def features(state, ys, effect_sd):
     return np.concatenate([logs, np.arcsinh([a[0, -1] * a[0, -2], first[0, -1], *with_data])])
 
 
-def largest_drift(kind, gaps, effect_sd, hyper=None, runs=1500):
+def largest_drift(kind, gaps, effect_sd, hyper=None, runs=1500, known=False):
     """A draw from the prior is an exact posterior draw for data simulated from it. It must
     still be one after some sweeps, so no feature may move on average."""
     rng, changes = np.random.default_rng(1), []
     hyper = hyper or with_effects(HYPER, effect_sd)
+    if known:
+        hyper = (hyper[0]._replace(known=((0, 0, 1.0, 0.3),)), hyper[1])
     for _ in range(runs):
         after = state = from_prior(rng, kind, int(gaps), effect_sd)
+        if known:
+            state.weights[0][0, int(gaps)] = rng.normal(1.0, 0.3)
         ys = simulate(rng, state, np.hstack([np.ones((ROWS, int(gaps))), X]))
         sample = from_arrays(X, ys)
         if gaps:
@@ -88,6 +97,97 @@ def largest_drift(kind, gaps, effect_sd, hyper=None, runs=1500):
 @pytest.mark.parametrize("kind", KINDS)
 def test_sweeps_keep_the_joint_distribution(kind, gaps, effect_sd):
     assert largest_drift(kind, gaps, effect_sd) < 3.8
+
+
+@slow
+@pytest.mark.parametrize(("kind", "gaps"), [("full", True), ("diagonal", False)])
+def test_sweeps_keep_it_with_a_known_effect(kind, gaps):
+    assert largest_drift(kind, gaps, FIXED, known=True) < 3.8
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_resizing_alone_keeps_the_joint_distribution(dense):
+    """In a sweep, the exact draws that follow could hide an error in it."""
+    rng, prior, changes = np.random.default_rng(2), Gamma(2.0, 1.0), []
+    u = rng.standard_normal((6, 3)) + 0.7
+    psi = np.diag([0.3, 1.0, 3.0]) + 0.8 * dense
+    precision, root = np.linalg.inv(psi) if dense else 1 / np.diag(psi)[:, None], sqrtm(psi)
+
+    def sizes(w, alpha, y):
+        left = y - u @ w.T
+        squares = np.sum(w**2, axis=0)
+        return np.log([*alpha[1:], *squares[1:], *(alpha * squares)[1:], *np.sum(left**2, axis=0)])
+
+    for _ in range(3000):
+        alpha = prior.sample(rng, 3)
+        w = rng.standard_normal((3, 3)) / np.sqrt(alpha)
+        y, after = u @ w.T + rng.standard_normal((6, 3)) @ root, (w, alpha)
+        for _ in range(2):
+            after = switching.resize(*after, 1, prior, (u.T @ u, y.T @ u, precision), rng)
+        changes.append(sizes(*after, y) - sizes(w, alpha, y))
+    assert np.abs(stats.ttest_1samp(changes, 0).statistic).max() < 3.8
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_slides_alone_keep_the_joint_distribution(dense):
+    """The second view has a factor switched off, and lacks some rows."""
+    rng, changes, rows = np.random.default_rng(4), [], (8, 5)
+    alpha, psi = np.array([[1, 0.5, 2, 1], [1, 1, 30, 4]]), np.diag([0.3, 1, 2]) + 0.5 * dense
+
+    def energies(stats_, ws):
+        out = [np.trace(stats_.uu)]
+        for m, (w, yu) in enumerate(zip(ws, stats_.yu, strict=True)):
+            left = w @ stats_.uu_of(m) @ w.T - 2 * yu @ w.T
+            out += [*np.sum(w[:, 1:] ** 2, axis=0), np.trace(np.linalg.solve(psi, left))]
+        return np.array(out)
+
+    for _ in range(2000):
+        u, ws = rng.standard_normal((8, 4)), rng.standard_normal((2, 3, 4)) / alpha[:, None] ** 0.5
+        us, errors = [u[:n] for n in rows], rng.multivariate_normal(np.zeros(3), psi, (2, 8))
+        yu = [(v @ w.T + e[: len(v)]).T @ v for v, w, e in zip(us, ws, errors, strict=True)]
+        before = Statistics(u.T @ u, tuple(yu), (), 0.0, tuple(v.T @ v for v in us))
+        given = Given.values(ws, [psi if dense else np.diag(psi)[:, None]] * 2)
+        after = switching.slide(before, given, alpha, 1, rng)
+        changes.append(energies(*after) - energies(before, ws))
+    assert np.abs(stats.ttest_1samp(changes, 0).statistic).max() < 3.8
+
+
+def test_turns_alone_keep_the_prior_of_w():
+    rng, widths, changes = np.random.default_rng(3), (9, 4), []
+    hyper = (HYPER[0]._replace(ard_shape=0.5), HYPER[1]._replace(ard_shape=1.0, ard_rate=0.1))
+    data = compress(from_arrays(X, [rng.standard_normal((ROWS, d)) for d in widths]))
+    problem = pose(data, KINDS["diagonal"], hyper)
+    for _ in range(3000):
+        views = zip(widths, problem.ards, strict=True)
+        ws = [rng.standard_normal((d, 4)) / np.sqrt(ard.free.sample(rng, 4)) for d, ard in views]
+        before = reparam.identity(np.eye(4), [w.T @ w for w in ws])
+        after = switching.turn(switching.turn(before, problem, rng), problem, rng)
+        logs = [np.log(at.ww.diagonal(axis1=1, axis2=2)) for at in (before, after)]
+        changes.append((logs[1] - logs[0]).sum(axis=1))
+    assert np.abs(stats.ttest_1samp(changes, 0).statistic).max() < 3.8
+
+
+@pytest.mark.parametrize(("draws", "sweeps", "step"), [(None, 1150, 8), (30, 30, 1)])
+def test_chains_double_until_they_agree_unless_given_a_length(draws, sweeps, step, monkeypatch):
+    made, verdicts = [], iter([False, False, False, True])
+    rng = np.random.default_rng(0)
+    data = compress(from_arrays(X, simulate(rng, from_prior(rng, "diagonal", 0, FIXED), X)))
+    spec = Spec("gspcca-diag", KINDS["diagonal"], HYPER, sampling=Sampling(4, 5, draws))
+
+    def counting(problem, state, rng):
+        made.append(None)
+        first = state.weights[0].copy()
+        first[0, 0] = np.floor(first[0, 0]) + 1
+        return state._replace(weights=(first, state.weights[1]))
+
+    start = cavi.run(data, spec, K)
+    monkeypatch.setattr(gibbs, "sweep", counting)
+    monkeypatch.setattr(mixing, "agree", lambda *_: next(verdicts))
+    monkeypatch.setattr(Spec, "affordable_draws", lambda *_: 200)
+    kept = gibbs.fit(data, spec, start).distribution.params[0].coefficients[..., 0, 0]
+    assert len(made) == 4 * (5 + sweeps)
+    np.testing.assert_array_equal(np.diff(kept), step)
+    assert kept.shape == (4, draws or 100)
 
 
 @slow

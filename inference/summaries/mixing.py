@@ -9,6 +9,7 @@ _MOST_COEFFICIENTS = 200
 _WORST_R_HAT = 1.05
 _LEAST_ESS = 100
 _MOST_DIVERGENT = 0.01
+ENOUGH_DRAWS = 400  # with fewer, chance alone takes the worst of many R-hats near the limit
 
 
 def identified(draws: Draws, ranks: tuple[int, ...]) -> np.ndarray:
@@ -34,6 +35,12 @@ def r_hat_and_ess(values: np.ndarray) -> tuple[float, float]:
     axes = {"chain_axis": 0, "draw_axis": 1}
     with np.errstate(invalid="ignore", divide="ignore"):  # chains that never move give 0 / 0
         return np.max(array_stats.rhat(chains, **axes)), np.min(array_stats.ess(values, **axes))
+
+
+def agree(draws: Draws, ranks: tuple[int, ...]) -> bool:
+    """Whether a run of `ENOUGH_DRAWS` or more may stop."""
+    r_hat, ess = r_hat_and_ess(identified(draws, ranks))
+    return r_hat < _WORST_R_HAT and ess >= _LEAST_ESS
 
 
 def faults(draws: Draws, ranks: tuple[int, ...]) -> list[str]:

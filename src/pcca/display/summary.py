@@ -176,6 +176,34 @@ def read(fit: Tables) -> list[str]:
     return fit._settings.get("read", [])
 
 
+def prior(fit: Tables) -> list[str]:
+    """A line on a built-in Bayesian model's prior, with each view's value where they differ."""
+    model, views = fit._settings["model"], fit._settings["prior"]
+    if model in ("ppcca", "custom"):
+        return []
+
+    def said(*keys: str) -> str:
+        each = ([f"{view[key]:.3g}" for view in views] for key in keys)
+        return ", ".join(_by_view(values) for values in each)
+
+    noise = (
+        f"InverseWishart(d + {said('wishart_df', 'wishart_scale')})"
+        if model == "bpcca"
+        else f"precision Gamma({said('noise_shape', 'noise_rate')})"
+    )
+    effects = "flat" if views[0].get("effect_sd") else "ARD"
+    known = sum(len(view.get("known", ())) for view in views)
+    effects += f" but for {known:,} given" * bool(known)
+    return [f"Prior: ARD Gamma({said('ard_shape', 'ard_rate')}); noise {noise}; effects {effects}."]
+
+
+def _by_view(values: list[str]) -> str:
+    if len(set(values)) == 1:
+        return values[0]
+    ordered = sorted(values, key=float)
+    return f"[{', '.join(values)}]" if len(values) < 4 else f"{ordered[0]} to {ordered[-1]}"
+
+
 def details(fit: Tables) -> list[str]:
     """What was fitted, how, and anything that was left out or went wrong."""
     settings, cells = fit._settings, fit._settings["missing_cells"]
@@ -192,6 +220,7 @@ def details(fit: Tables) -> list[str]:
         + (f"; {cells:,} missing cells modelled." if cells else "."),
         f"Model: {settings['model']} with {settings['n_components']} factors, by "
         f"{method}; {'converged' if fit.converged else 'NOT CONVERGED'}.",
+        *prior(fit),
         f"Directions: {directions}. Intervals: {_LIMITS.get(limits, limits)}. Test: {tests}.",
         *(note for note in fit.notes if note not in read(fit)),
     ]

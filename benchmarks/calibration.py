@@ -11,9 +11,9 @@ from common import run_named, seeds, show
 from generators import GENERATORS, hidden, true_loadings
 
 import pcca
-from pcca.fitting import plan
 from pcca.inputs import dataset
 from pcca.models.simulate import HIGH, LOW, Case, model_selection
+from pcca.planning import plan
 from pcca.spec import Request
 
 CASES = {"low": LOW, "high": HIGH}

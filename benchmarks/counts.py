@@ -13,8 +13,8 @@ from common import HERE, peer_python, real_data, run_named, seeds, show
 from scipy.special import xlogy
 from sklearn.metrics import roc_auc_score
 
-from pcca.fitting import plan
 from pcca.inputs import dataset
+from pcca.planning import plan
 from pcca.spec import Request
 
 

@@ -40,6 +40,6 @@ def bound(problem: Problem, views: tuple[View, ...], stats: Statistics) -> Array
 def of_loadings(problem: Problem, m: int, view: View) -> Array:
     """<log p(W, alpha)> - <log q> of one view."""
     (w, ard, _), width, known = view, problem.widths[m], problem.known[m]
-    total = w.counts(width) @ (ard.log_precision() - LOG_2PI) / 2
+    total = (w.counts(width) * (ard.log_precision() - LOG_2PI)).sum() / 2
     total += w.entropy(width) - ard.precision() @ w.gram(width).diagonal() / 2
     return total - ard.free.kl(problem.ards[m].free) + (known.log_factor(w) if known else 0)

@@ -92,9 +92,8 @@ def reparametrise(problem: Problem, state: State, shift: bool, rotate: bool) -> 
         frame = sparse.rescaled(frame, problem, state.views)
 
     def move(m: int, view: View) -> View:
-        w, ard, count = view.loadings, problem.ards[m], problem.widths[m]
-        count = w.counts(count)[len(ard.fixed) :] if isinstance(w, Spikes) else count
-        return View(w.moved(frame.forward), ard.given(count, frame.ww[m]), view.noise)
+        w = view.loadings.moved(frame.forward)
+        return View(w, problem.ards[m].given(w.counts(problem.widths[m]), frame.ww[m]), view.noise)
 
     views = tuple(move(m, view) for m, view in enumerate(state.views))
     return State(views, frame.carry(state.stats, problem.n))

@@ -1,6 +1,9 @@
 """One way in for every method."""
 
-from pcca.inference.data.compressed import Compressed
+from collections.abc import Iterator
+from functools import partial
+
+from pcca.inference.data.compressed import Compressed, by_row
 from pcca.inference.data.sample import Sample
 from pcca.inference.methods import cavi, gibbs, ppcca, selection, weighted
 from pcca.inference.posterior import Posterior
@@ -32,6 +35,13 @@ def run(
         k = max(int(start.factors.active().sum()), n_shared) + 1
         start = cavi.run(data, spec, k) if k < start.n_components else start
     return declared.fit(data, spec, start, rows)
+
+
+def path(sample: Sample, data: Compressed, spec: Spec, n_shared: int) -> Iterator[Posterior]:
+    """Each iteration of coordinate ascent."""
+    if sample.linked:
+        return cavi.path(by_row(sample), spec, n_shared, partial(weighted.engine, sample))
+    return cavi.path(data, spec, n_shared)
 
 
 def _dimension(sample: Sample, data: Compressed, spec: Spec) -> int:

@@ -27,7 +27,7 @@ def start(views: tuple[View, ...], sparse: tuple[bool, ...], p: int) -> tuple[Vi
             w = Spikes.near(w.mean, spread / width, p)
         fixed = len(view.ard.fixed)
         squares = w.gram(width).diagonal()[fixed:]
-        free = Gamma(1.0, squares / np.maximum(w.counts(width)[fixed:], 1))
+        free = Gamma(1.0, squares / np.maximum(np.broadcast_to(w.counts(width), p + k)[fixed:], 1))
         out.append(View(w, view.ard._replace(free=free), view.noise))
     return tuple(out)
 

@@ -8,7 +8,6 @@ from pcca.inference.data.compressed import Compressed
 from pcca.inference.methods.bound import View
 from pcca.inference.methods.problem import Problem
 from pcca.inference.parts import forms
-from pcca.inference.parts.columns import Spikes
 from pcca.inference.parts.loadings import Loadings
 from pcca.inference.posterior import Params
 
@@ -53,7 +52,7 @@ class Earlier(NamedTuple):
         return tuple(
             View(
                 w,
-                ard.given(w.counts(d)[len(ard.fixed) :] if isinstance(w, Spikes) else d, w.gram(d)),
+                ard.given(w.counts(d), w.gram(d)),
                 noise,
             )
             for (w, noise), ard, d in zip(parts, problem.ards, problem.widths, strict=True)

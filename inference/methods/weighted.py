@@ -85,10 +85,13 @@ def update_loadings(problem: Mixed, state: State, m: int) -> View:
 def settled(problem: Mixed, views: tuple[View, ...], used: dict[int, Sites]) -> State:
     """With the best q(z) under these sites, and the bound there."""
     own, (n, p) = problem.gaussian, problem.gaussian.x.shape
-    size, seconds = views[0].loadings.mean.shape[1], {}
+    size, seconds = (
+        views[0].loadings.mean.shape[1],
+        {m: views[m].loadings.second_moments() for m in used},
+    )
     precision, linear = np.tile(np.eye(size - p), (n, 1, 1)), np.zeros((n, size - p))
     for m, sites in used.items():
-        gram = over(sites.weight, seconds.setdefault(m, views[m].loadings.second_moments()))
+        gram = over(sites.weight, seconds[m])
         precision += gram[:, p:, p:]
         linear += sites.linear @ views[m].loadings.mean[:, p:]
         linear -= np.einsum("np,npk->nk", own.x, gram[:, :p, p:])

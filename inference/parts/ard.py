@@ -22,9 +22,11 @@ class Ard(NamedTuple):
         fixed = np.full(n_fixed, (hyper.effect_sd or WIDE) ** -2.0)
         return cls(fixed, Gamma(hyper.ard_shape, hyper.ard_rate))
 
-    def given(self, width: Array, ww: Array) -> "Ard":
-        """q(alpha_k) = Gamma(a0 + d / 2, b0 + <W'W>_kk / 2)."""
-        return Ard(self.fixed, self.free.updated(width, ww.diagonal()[len(self.fixed) :]))
+    def given(self, count: Array, ww: Array) -> "Ard":
+        """q(alpha_k) = Gamma(a0 + d / 2, b0 + <W'W>_kk / 2). `count` is d, or each column's own."""
+        free = slice(len(self.fixed), None)
+        count = count[free] if np.ndim(count) else count
+        return Ard(self.fixed, self.free.updated(count, ww.diagonal()[free]))
 
     def precision(self) -> Array:
         return namespace(*self.free).concat([self.fixed, self.free.precision()])

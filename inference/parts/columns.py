@@ -27,8 +27,8 @@ class Separate(NamedTuple):
     def second_moments(self) -> np.ndarray:
         return self.root @ self.root.mT + self.mean[:, :, None] * self.mean[:, None, :]
 
-    def counts(self, width: int) -> np.ndarray:
-        return np.full(self.mean.shape[1], width)
+    def counts(self, width: int) -> int:
+        return width
 
     def gram(self, width: int, precision: np.ndarray | None = None) -> np.ndarray:
         """<W' L W> for a diagonal L."""

@@ -41,7 +41,7 @@ class Loadings(NamedTuple):
 
     def counts(self, width: int) -> Array:
         """How many entries of each column have its normal prior."""
-        return np.full(self.mean.shape[1], width)
+        return width
 
     def moved(self, t: Array) -> "Loadings":
         """W T."""

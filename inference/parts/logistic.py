@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from pcca.inference.arrays import LOG_2PI
+from pcca.inference.arrays import LOG_2PI, Array
 from pcca.models.links import LOG_DISPERSION
 from pcca.models.priors import Hyper
 
@@ -81,7 +81,8 @@ class Outcomes:
         )
         softplus, sigma, bend = averaged(t, sd)
         density, gradient, weight = y * t - trials * softplus, y - trials * sigma, trials * bend
-        slope = curvature = np.zeros(d)
+        slope: np.ndarray = np.zeros(d)
+        curvature = slope
         if dispersion is not None:
             density += gammaln(trials) - gammaln(1 / dispersion)[columns] - gammaln(y + 1)
             score = gradient - size * (
@@ -101,8 +102,8 @@ class Dispersion(NamedTuple):
     """
 
     floor: np.ndarray
-    centre: np.ndarray | None = None
-    sd: np.ndarray | None = None
+    centre: Array = None
+    sd: Array = None
 
     @property
     def value(self) -> np.ndarray | None:

@@ -139,7 +139,9 @@ def moments(
     means, squares = ([np.zeros(y.shape) for y in ys] for _ in range(2))
     for under in (_Under(one, x, ys, linked) for one in _each(draws)):
         rows = under.rows(sites)
-        found = [(m, ..., *rows.through(under.fitted[m], under.slopes[m])) for m in under.linked]
+        found: list[tuple] = [
+            (m, ..., *rows.through(under.fitted[m], under.slopes[m])) for m in under.linked
+        ]
         for m, at, split, residual in under.gaussian():
             fitted = split.other.fitted(x[at].T)
             fitted += 0 if split.cross is None else split.cross @ split.own.solve_noise(residual)

@@ -2,28 +2,20 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-from pcca import design, resuming
-from pcca.errors import ConvergenceWarning, InputError, listed
+from pcca.errors import ConvergenceWarning, InputError
 from pcca.fitted import Fit
-from pcca.inference.data.compressed import Compressed
-from pcca.inference.data.sample import Sample
-from pcca.inference.evidence.reach import can_hold_out
-from pcca.inference.evidence.study import Study, examine
 from pcca.inference.posterior import Posterior
 from pcca.inference.result import Result, analyse
-from pcca.inference.spec import Spec, Unsuitable
-from pcca.inference.summaries.canonical import pairs
+from pcca.inference.spec import Spec
 from pcca.inputs import codes, dataset, likelihoods, streaming
-from pcca.inputs.dataset import Source
 from pcca.inputs.digests import Digest
 from pcca.inputs.join import describe
-from pcca.inputs.layout import Layout
-from pcca.inputs.standardise import standardise
 from pcca.models.priors import Prior
 from pcca.options import Options, check_level
-from pcca.spec import Request, resolve, settings
+from pcca.planning import Plan, plan
+from pcca.spec import Request, settings
 
 
 def fit(
@@ -120,113 +112,6 @@ def fit(
         read=tuple(read), from_digest=True, missing_values=codes.declared(missing_values)
     )
     return carry_out(plan(source, request, init), level)
-
-
-class Examined(NamedTuple):
-    """All that does not depend on the prior or the method. `given` and `asked` are what it does."""
-
-    given: Source
-    asked: tuple
-    source: Source
-    layout: Layout
-    study: Study
-    data: Compressed
-    notes: list[str]
-
-
-class Plan(NamedTuple):
-    """A fit that nothing but a failed computation can now stop.
-
-    `own_rows` are the x and ys for a likelihood of the user's own, in the order given.
-    """
-
-    request: Request
-    examined: Examined
-    spec: Spec
-    notes: list[str]
-    own_rows: tuple | None
-
-    source = property(lambda self: self.examined.source)
-    layout = property(lambda self: self.examined.layout)
-    study = property(lambda self: self.examined.study)
-    data = property(lambda self: self.examined.data)
-
-
-def plan(source: Source, request: Request, init: Fit | None = None) -> Plan:
-    """Standardise the data, resolve the model and the method, and run the tests."""
-    asked = (request.is_careful, request.scaling, callable(request.model), request.test)
-    kinds = likelihoods.resolve(request.likelihood, source, *request.links)
-    depths = likelihoods.depths(request.offset, source, kinds)
-    asked += (
-        kinds,
-        depths,
-        request.seed,
-        request.order_may_matter,
-        (request.options or Options()).permutations,
-    )
-    own = init._result.kept.get("examined") if isinstance(init, Fit) else None
-    if same := bool(own and own.asked == asked and resuming.same_rows(own.given, source)):
-        spec, chosen = resolve(request, own.data, own.layout)
-    else:
-        own, spec, chosen = _examined(source, request, asked, kinds, depths)
-    if init is not None:
-        spec = spec._replace(init=resuming.earlier(init, own.layout, own.data, spec, same))
-    if own.study.is_dependent and (request.method, spec.method) == ("auto", "gibbs"):
-        spec = spec._replace(method="cavi")  # the posterior takes rows as independent
-    own_rows = None
-    if spec.custom:
-        from pcca.results.declarative import rows_for
-
-        own_rows = rows_for(spec, own.source, own.layout, own.data)
-    return Plan(request, own, spec, [*chosen, *own.notes], own_rows)
-
-
-def _examined(
-    given: Source, request: Request, asked: tuple, kinds: dict[str, str], depths: list[str]
-) -> tuple[Examined, Spec, list[str]]:
-    """The spec is resolved before the tests, so that a refusal does not wait for them."""
-    source, known = given, design.design(given, request)
-    order = known.clock.order if known.clock else None
-
-    def standardised() -> tuple[Layout, Sample, Compressed, list[str]]:
-        layout, sample, data, notes = standardise(
-            source, request.scaling, not callable(request.model)
-        )
-        if kinds:
-            layout, sample, data = likelihoods.linked(kinds, depths, source, layout, sample)
-        return layout, sample, data, notes
-
-    # Terms must confound what is left once a link has done its part.
-    linear = standardised() if kinds else None
-    if request.is_careful:
-        source = source.with_terms(order, linear and list(linear[1].ys))
-    layout, sample, data, notes = linear if linear and not source.added else standardised()
-    spec, chosen = resolve(request, data, layout)
-    try:
-        study = examine(sample, spec, known)
-    except Unsuitable as error:
-        raise InputError(str(error)) from None
-    used = f"Used {layout.n_rows:,} rows."
-    if source.missing_values:
-        used += f" Took {listed(map(codes.spelt, source.missing_values))} as missing."
-    source = source._replace(read=(*source.read, *notes, used))
-    notes = [
-        *notes,
-        *likelihoods.notes(layout),
-        *design.notes(study, source, layout),
-        *_not_held_out(study, layout),
-    ]
-    return Examined(given, asked, source, layout, study, data, notes), spec, chosen
-
-
-def _not_held_out(study: Study, layout: Layout) -> list[str]:
-    few = [
-        f"{layout.names[a]} ~ {layout.names[b]}"
-        for a, b in pairs(len(layout.views))
-        if not can_hold_out(study.adjusted.common(a, b)[1])
-    ]
-    why = "once the covariates are accounted for, too few units have both views to hold any out"
-    return [f"The held-out columns of {listed(few)} are empty: {why}."] if few else []
 
 
 def carry_out(planned: Plan, level: float, reached: Posterior | None = None) -> Fit:

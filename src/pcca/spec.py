@@ -170,7 +170,7 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
     usual_method = request.method == "auto" and method == "cavi"
     if usual_method and (kinds or not NOISES[model].correlated):
         # More work would only regroup weak private factors, which the default's tables do not use.
-        usual = {"starts": 1, "tolerance": SETTLED / 10}
+        usual: dict[str, Any] = {"starts": 1, "tolerance": SETTLED / 10}
         options = replace(options, **usual | options.given(*usual))
     spec = Spec(
         model,

@@ -1,18 +1,19 @@
 """`pcca.steps`: coordinate ascent, one iteration at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from pcca.errors import InputError
 from pcca.fitted import Fit
-from pcca.fitting import Plan, carry_out, plan
-from pcca.inference.methods import cavi
+from pcca.fitting import carry_out
+from pcca.inference.methods import run
 from pcca.inference.posterior import Posterior
 from pcca.inputs import dataset
 from pcca.models.priors import Prior
 from pcca.options import Options
+from pcca.planning import Plan, plan
 from pcca.spec import Request
 
 
@@ -31,7 +32,7 @@ class Step:
         return carry_out(self._plan, 0.9, self._posterior)
 
     @property
-    def guide(self) -> Callable[..., Any]:
+    def guide(self) -> Any:
         """q as a NumPyro guide. `fit.to_numpyro()` has its model and arguments too."""
         return self.fit.to_numpyro().guide
 
@@ -44,6 +45,8 @@ def steps(
     n_components: int | None = None,
     prior: Prior | None = None,
     seed: int = 0,
+    likelihood: Any = "auto",
+    sparse: Any = "auto",
     options: Options | None = None,
     init: Fit | None = None,
     **reading: Any,
@@ -55,9 +58,19 @@ def steps(
     """
     if unknown := set(reading) - {"formula", "id_column", "missing_values"}:
         raise InputError(f"steps does not take {sorted(unknown)}")
-    request = Request(model, "cavi", n_components, prior, options, seed=seed, progress=False)
+    request = Request(
+        model,
+        "cavi",
+        n_components,
+        prior,
+        options,
+        seed=seed,
+        progress=False,
+        likelihood=likelihood,
+        sparse=sparse,
+    )
     own = plan(dataset.read(views, covariates, search=request.is_careful, **reading), request, init)
-    path = cavi.path(own.data, own.spec, own.study.shared.total)
+    path = run.path(own.study.sample, own.data, own.spec, own.study.shared.total)
     return (
         Step(len(one.objective), float(one.objective[-1] - own.layout.log_scale), own, one)
         for one in path

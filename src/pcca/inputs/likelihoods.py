@@ -57,7 +57,8 @@ def resolve(asked: Any, source: Source, allowed: Sequence[str], why: str) -> dic
     asked = by_view(asked, "likelihood", list(source.columns), "auto")
     if unknown := [own for own in asked.values() if not (isinstance(own, str) and own in NAMES)]:
         raise InputError(f"likelihood must be one of {listed(NAMES)}, not {unknown[0]!r}")
-    out, start, p = {}, len(source.encoding.names), len(source.encoding.names)
+    out: dict[str, str] = {}
+    start = p = len(source.encoding.names)
     # A small digest has its rows, but its answer must not change as it grows.
     rows = None if source.from_digest else source.rows
     for name, columns in source.columns.items():
@@ -70,7 +71,8 @@ def resolve(asked: Any, source: Source, allowed: Sequence[str], why: str) -> dic
                 f"view {name!r}, from column {columns[0]!r} on, cannot be {kind}: {lack}"
             )
         y = rows.values[:, start - len(columns) : start]  # type: ignore[union-attr]
-        room = limits.links_fit(len(y), sum(len(source.columns[own]) for own in [*out, name]), p)
+        width = len(columns) + sum(len(source.columns[own]) for own in out)
+        room = limits.links_fit(len(y), width, p)
         if kind == "auto":
             # A first few rows settle most tables at no cost.
             if not room or _faults(y[:100], "count").any() or np.isnan(y).all():

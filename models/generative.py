@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from jax.typing import ArrayLike
 
 from pcca.models.marginal import log_likelihood, log_likelihood_with_gaps
 from pcca.models.priors import Hyper, default_hyper
@@ -94,7 +95,7 @@ def collapsed(n: int, x: Array, weights: Views, noises: Views, ys: Views | None)
 
 def with_gaps(
     gaps: tuple,
-    ones: Array,
+    ones: ArrayLike,
     mean_sds: Sequence[float],
     x: Array,
     weights: Views,

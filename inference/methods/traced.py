@@ -28,7 +28,9 @@ def trace(function: Callable[..., Any], *example: Any) -> tuple[Traced, list]:
     program, tree = closed.jaxpr, jax.tree.structure(shapes)
 
     def call(data: list, *arguments: Any) -> Any:
-        return tree.unflatten(jax.core.eval_jaxpr(program, data, *jax.tree.leaves(arguments)))
+        return jax.tree.unflatten(
+            tree, jax.core.eval_jaxpr(program, data, *jax.tree.leaves(arguments))
+        )
 
     text = jax.jit(call, keep_unused=True).lower(closed.consts, *example).as_text()
     return Traced((text, jax.tree.structure(example), tree), call), jax.device_put(closed.consts)

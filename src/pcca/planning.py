@@ -83,8 +83,9 @@ def plan(source: Source, request: Request, init: Fit | None = None) -> Plan:
         spec = spec._replace(method="cavi")  # the posterior takes rows as independent
     own_rows = None
     if spec.custom:
-        from pcca.results.declarative import rows_for
+        from pcca.results.declarative import rows_for, with_names
 
+        spec = with_names(spec, own.layout)
         own_rows = rows_for(spec, own.source, own.layout, own.data)
     return Plan(request, own, spec, [*chosen, *own.notes], own_rows)
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 # Every variance, of an effect, a loading or the noise, has mean 1 and a finite variance itself.
 MODERATE = Prior(3.0, 2.0, 3.0, 2.0, wishart_df=5.0, wishart_scale=4.0, effects="ard")
 # The runs are the replicates, so one chain does, with NUTS's shortest full schedule of adaptation.
-_QUICK = {"starts": 1, "chains": 1, "warmup": 150, "draws": 10 * KEPT}
+_QUICK: dict[str, Any] = {"starts": 1, "chains": 1, "warmup": 150, "draws": 10 * KEPT}
 _FEWEST_RUNS = 20  # one for each rank
 
 

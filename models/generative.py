@@ -16,7 +16,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from pcca.models.marginal import log_likelihood, log_likelihood_with_gaps
-from pcca.models.priors import Hyper, default_hyper
+from pcca.models.priors import WIDE, Hyper, default_hyper
 from pcca.models.view import View
 
 Views = Sequence[Array]
@@ -71,6 +71,19 @@ def full_noise(view: int, width: int, hyper: Hyper) -> Array:
     return numpyro.sample(f"psi_{view}", wishart)
 
 
+def intercept(view: int, width: int, hyper: Hyper) -> Array:
+    """mu, for data that centring cannot free of it. It is never shrunk."""
+    prior = dist.Normal(0.0, hyper.effect_sd or WIDE)
+    return numpyro.sample(f"mu_{view}", prior.expand([width]).to_event(1))
+
+
+def normal(mean: Array, noise: Array) -> dist.Distribution:
+    """Of rows, given Psi or its diagonal."""
+    if noise.ndim == 2:
+        return dist.MultivariateNormal(mean, noise)
+    return dist.Normal(mean, jnp.sqrt(noise)).to_event(1)
+
+
 def gaussian(x: Array, weights: Views, noises: Views, ys: Views | None) -> None:
     """Each row has its own z; the views are independent given x and z."""
     n_components = weights[0].shape[1] - x.shape[1]
@@ -78,11 +91,9 @@ def gaussian(x: Array, weights: Views, noises: Views, ys: Views | None) -> None:
         z = numpyro.sample("z", dist.Normal().expand([n_components]).to_event(1))
         u = jnp.concatenate([x, z], axis=1)
         for view, (w, noise) in enumerate(zip(weights, noises, strict=True)):
-            if noise.ndim == 2:
-                normal = dist.MultivariateNormal(u @ w.T, noise)
-            else:
-                normal = dist.Normal(u @ w.T, jnp.sqrt(noise)).to_event(1)
-            numpyro.sample(f"y_{view}", normal, obs=None if ys is None else ys[view])
+            numpyro.sample(
+                f"y_{view}", normal(u @ w.T, noise), obs=None if ys is None else ys[view]
+            )
 
 
 def collapsed(n: int, x: Array, weights: Views, noises: Views, ys: Views | None) -> None:
@@ -96,17 +107,14 @@ def collapsed(n: int, x: Array, weights: Views, noises: Views, ys: Views | None)
 def with_gaps(
     gaps: tuple,
     ones: ArrayLike,
-    mean_sds: Sequence[float],
+    hyper: Sequence[Hyper],
     x: Array,
     weights: Views,
     noises: Views,
     ys: Views | None,
 ) -> None:
     """`collapsed` for rows with `gaps`. The means are sites here, and multiply the `ones`."""
-    whole = []
-    for view, (w, sd) in enumerate(zip(weights, mean_sds, strict=True)):
-        mean = numpyro.sample(f"mu_{view}", dist.Normal(0.0, sd).expand([len(w)]).to_event(1))
-        whole.append(jnp.column_stack([mean, w]))
+    whole = [jnp.column_stack([intercept(m, len(w), hyper[m]), w]) for m, w in enumerate(weights)]
     if ys is None:
         gaussian(jnp.column_stack([jnp.ones(len(x)), x]), whole, noises, ys)
     else:

@@ -24,7 +24,6 @@ from pcca.inference.posterior import (
 )
 from pcca.inference.spec import Spec
 from pcca.models.generative import PPCCA, Model, ard, collapsed, gaussian, with_gaps
-from pcca.models.priors import WIDE
 from pcca.models.view import View
 
 _FULL_RANK_UP_TO = 200
@@ -87,8 +86,7 @@ def posed(model: Any, data: Compressed, k: int, rows: Rows | None) -> tuple[Call
         return model, (rows.x, data.widths, k, rows.ys)
     likelihood = partial(collapsed, data.n)
     if data.gaps is not None:
-        sds = [hyper.effect_sd or WIDE for hyper in model.hyper]
-        likelihood = partial(with_gaps, data.gaps, data.x[:, 0], sds)
+        likelihood = partial(with_gaps, data.gaps, data.x[:, 0], model.hyper)
     return replace(model, likelihood=likelihood), (data.covariates, data.widths, k, list(data.ys))
 
 
@@ -102,8 +100,8 @@ def fit(data: Compressed, spec: Spec, start: Posterior, given: tuple | None) -> 
         return svi.fit(plain, data, spec, k, start.factors.views if spec.init else ())
     model, arguments = posed(plain, data, max(k, 1), rows)
     x, numbers = arguments[0], range(len(data.ys))
-    values = _starting_values(model, arguments, start, ones=bool(rows))
-    fitter = _nuts if spec.method == "nuts" else _autoguide
+    values = starting_values(model, arguments, start, ones=bool(rows))
+    fitter = FITTERS[spec.method]
     drawn, stats, objective, converged, kind, guide = fitter(spec, model, arguments, values)
 
     if rows:
@@ -157,7 +155,7 @@ def _pointwise(model: Callable, arguments: tuple, drawn: Sites, seed: int, rows:
     return density + (_log_units(rows) if rows.views else 0), standardised_cells(fresh, rows)
 
 
-def _starting_values(model: Callable, arguments: tuple, start: Posterior, ones: bool) -> Sites:
+def starting_values(model: Callable, arguments: tuple, start: Posterior, ones: bool) -> Sites:
     """Those that suit the model's sites. With a column of `ones`, its coefficients start at 0."""
     shapes = sites.shapes(model, arguments)
     values, p = {}, start.point[0].coefficients.shape[1]
@@ -170,14 +168,15 @@ def _starting_values(model: Callable, arguments: tuple, start: Posterior, ones: 
     return values
 
 
-def _n_draws(spec: Spec, arguments: tuple, wanted: int) -> int:
+def _n_draws(spec: Spec, arguments: tuple, values: Sites, wanted: int) -> int:
     x, widths, k, _ = arguments
-    return spec.affordable_draws(widths, x.shape[1] + k, wanted)
+    rows = np.size(values.get("z", ())) // sum(widths)  # as so many more columns of W
+    return spec.affordable_draws(widths, x.shape[1] + k + rows, wanted)
 
 
 def _nuts(spec: Spec, model: Callable, arguments: tuple, values: Sites) -> tuple:
     chains, warmup, draws, *_ = spec.sampling
-    draws = draws or max(4, _n_draws(spec, arguments, 4000) // chains)
+    draws = draws or max(4, _n_draws(spec, arguments, values, 4000) // chains)
     how = spec.sampling._replace(draws=draws)
     with spec.track("NUTS", chains * (warmup + draws)) as advance:
         drawn, stats = nuts.run(model, arguments, values, how, spec.seed, advance)
@@ -193,10 +192,13 @@ def _autoguide(spec: Spec, model: Callable, arguments: tuple, values: Sites) -> 
     with jax.enable_x64(True):
         guide = make(model, init_loc_fn=init_to_value(values=values)) if automatic else make(model)
     params, trace = svi.optimise(model, guide, arguments, spec, rate=0.01)
-    count = spec.sampling.draws or _n_draws(spec, arguments, 1000)
+    count = spec.sampling.draws or _n_draws(spec, arguments, values, 1000)
     drawn, log_ratio = sites.from_guide(model, guide, params, arguments, count, spec.seed)
     before, last = np.array_split(trace, min(10, len(trace) + 1))[-2:]
     settled = np.nanmean(last) - np.nanmean(before) < 0.5 + 3 * np.nanstd(last) / np.sqrt(len(last))
     kind = f"{type(guide).__name__} approximation, which may be too narrow"
     fitted = partial(starting_at, guide, jax.tree.map(np.asarray, params))
     return drawn, {"log_ratio": log_ratio}, trace[np.isfinite(trace)], bool(settled), kind, fitted
+
+
+FITTERS = {"nuts": _nuts, "svi": _autoguide}

@@ -13,6 +13,7 @@ from numpyro.util import identity
 
 from pcca.inference.methods.bound import View
 from pcca.inference.methods.updates import Latent
+from pcca.inference.parts.columns import Separate
 from pcca.inference.parts.distributions import LoadingsNormal, positive, triangle
 from pcca.inference.parts.loadings import Loadings
 
@@ -51,9 +52,7 @@ class Guide:
         for m, (w, ard, noise) in enumerate(views):
             numpyro.sample(f"alpha_{m}", ard.free.distribution())
             if latent is None:
-                both = numpyro.sample(f"mu_w_{m}", LoadingsNormal(w), infer={"is_auxiliary": True})
-                numpyro.sample(f"mu_{m}", dist.Delta(both[:, 0], event_dim=1))
-                numpyro.sample(f"w_{m}", dist.Delta(both[:, 1:], event_dim=2))
+                _with_mean(m, LoadingsNormal(w))
             else:
                 numpyro.sample(f"w_{m}", LoadingsNormal(w))
             numpyro.sample(f"{noise.site}_{m}", noise.distribution())
@@ -61,6 +60,48 @@ class Guide:
             return  # new rows take their z from the model's prior
         with numpyro.plate("row", len(x)), numpyro.handlers.scale(scale=self.weight):
             numpyro.sample("z", dist.MultivariateNormal(latent.mean(x, ys), latent.covariance))
+
+
+@dataclass(frozen=True, eq=False)
+class MeanFieldByRow:
+    """For a model with binary or count views: each row's z has a mean and a covariance."""
+
+    views: tuple[View, ...]
+    mean: Any
+    covariance: Any
+
+    def __call__(
+        self, x: Array, widths: Sequence[int], n_components: int, ys: Sequence[Array] | None = None
+    ) -> None:
+        param = numpyro.param
+        for m, (w, ard, noise) in enumerate(self.views):
+            numpyro.sample(f"alpha_{m}", ard.free.trainable(param, f"alpha_{m}").distribution())
+            site = f"{noise.site}_{m}"
+            if not isinstance(w, Separate):
+                _with_mean(m, LoadingsNormal(_loadings(param, f"w_{m}", w)))
+                numpyro.sample(site, noise.trainable(param, site).distribution())
+                continue
+            _with_mean(m, _normals(f"w_{m}", w.mean, w.root @ w.root.mT).to_event(1))
+            if noise.centre is not None:
+                centre = param(f"{site}_mean", jnp.array(noise.centre))
+                sd = positive(param, f"{site}_sd", noise.sd)
+                numpyro.sample(site, dist.Normal(centre, sd).to_event(1))
+        if ys is not None:  # new rows take their z from the model's prior
+            z = _normals("z", self.mean, self.covariance)
+            with numpyro.plate("row", len(x)):
+                numpyro.sample("z", z)
+
+
+def _normals(name: str, mean: Any, covariance: Any) -> dist.Distribution:
+    root = triangle(numpyro.param, f"{name}_root", covariance)
+    return dist.MultivariateNormal(numpyro.param(f"{name}_mean", jnp.array(mean)), scale_tril=root)
+
+
+def _with_mean(m: int, q: dist.Distribution) -> None:
+    """The sites mu and W, from one distribution of [mu W]."""
+    both = numpyro.sample(f"mu_w_{m}", q, infer={"is_auxiliary": True})
+    numpyro.sample(f"mu_{m}", dist.Delta(both[:, 0], event_dim=1))
+    numpyro.sample(f"w_{m}", dist.Delta(both[:, 1:], event_dim=2))
 
 
 def _loadings(param: Param, name: str, w: Loadings) -> Loadings:

@@ -5,7 +5,7 @@ from functools import partial
 
 from pcca.inference.data.compressed import Compressed, by_row
 from pcca.inference.data.sample import Sample
-from pcca.inference.methods import cavi, gibbs, ppcca, selection, weighted
+from pcca.inference.methods import cavi, gibbs, polya, ppcca, selection, weighted
 from pcca.inference.posterior import Posterior
 from pcca.inference.spec import Spec
 
@@ -21,7 +21,7 @@ def run(
         counted = data._replace(n=data.n + 1)
         start = ppcca.fit(counted, spec, _dimension(sample, counted, spec))
     elif sample.linked:
-        return weighted.fit(sample, spec, n_shared)
+        return _with_links(sample, spec, weighted.fit(sample, spec, n_shared))
     else:
         start = cavi.fit(data, spec, n_shared)
     if spec.method == "gibbs":
@@ -35,6 +35,16 @@ def run(
         k = max(int(start.factors.active().sum()), n_shared) + 1
         start = cavi.run(data, spec, k) if k < start.n_components else start
     return declared.fit(data, spec, start, rows)
+
+
+def _with_links(sample: Sample, spec: Spec, start: Posterior) -> Posterior:
+    if spec.method == "gibbs":
+        return polya.fit(sample, spec, start)
+    if not spec.shows_posterior:
+        return start
+    from pcca.inference.methods import linked  # which imports JAX
+
+    return linked.fit(sample, spec, start)
 
 
 def path(sample: Sample, data: Compressed, spec: Spec, n_shared: int) -> Iterator[Posterior]:

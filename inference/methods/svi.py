@@ -13,7 +13,7 @@ from numpyro.infer import SVI, Trace_ELBO
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.methods import cavi, updates
 from pcca.inference.methods.bound import View, bound
-from pcca.inference.methods.guide import Guide
+from pcca.inference.methods.guide import Guide, MeanFieldByRow
 from pcca.inference.methods.mean_field import MeanField
 from pcca.inference.methods.problem import pose
 from pcca.inference.methods.start import starts
@@ -46,7 +46,7 @@ def optimise(
         return svi.init(key, *arguments)
 
     # An autoguide keeps what it sees on its first call, so only our own can start compiled.
-    begin, trace = jax.jit(init) if isinstance(guide, Guide) else init, []
+    begin, trace = jax.jit(init) if isinstance(guide, Guide | MeanFieldByRow) else init, []
     with jax.enable_x64(True), spec.track("SVI", steps) as advance:
         # The default generator doubles compile time.
         state = begin(jax.random.key(spec.seed, impl="unsafe_rbg"))

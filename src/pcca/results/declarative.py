@@ -12,12 +12,14 @@ from numpyro.infer.util import log_density
 from pcca.errors import InputError
 from pcca.inference.data.compressed import Compressed, by_pattern, contrasts
 from pcca.inference.data.sample import Sample
-from pcca.inference.methods import cavi, checks, declared, latent, observed, traced, updates
+from pcca.inference.methods import cavi, checks, declared, latent, linked, observed, traced, updates
 from pcca.inference.methods.bound import bound
 from pcca.inference.methods.declared import Declared, Rows
 from pcca.inference.methods.guide import Guide
 from pcca.inference.methods.problem import pose
+from pcca.inference.parts import NOISES
 from pcca.inference.spec import Spec, Unsuitable
+from pcca.inputs import dataset
 from pcca.inputs.dataset import Source
 from pcca.inputs.layout import Layout
 from pcca.models.generative import PPCCA, Model, ard
@@ -34,6 +36,10 @@ class NumPyroParts(NamedTuple):
     contrasts of the standardised rows; with gaps, the N rows; for a likelihood of the user's own,
     the rows as it sees them. On them the guide's ELBO is `bound`, or with gaps a little more,
     since the model then integrates z out. Both are None if the fit has no guide.
+
+    With binary or count views the arguments are the N rows, and those views are as they were
+    given, with W on the link's scale. For counts, `bound` has Laplace's term for the dispersions,
+    and so is only near the ELBO.
     """
 
     model: Callable[..., None]
@@ -47,10 +53,26 @@ def numpyro_parts(fit: Tables) -> NumPyroParts:
     posterior, layout = fit._result.posterior, fit._layout
     q, draws, k = posterior.factors, posterior.distribution, max(posterior.n_components, 1)
     own = draws if isinstance(draws, Declared) and (draws.guide or q is None) else None
-    if fit._rows is None or not (own or (q and q.data) or fit._settings["model"] == "ppcca"):
+    if any(fit._settings.get("sparse", ())):
+        raise InputError(
+            "NumPyro has no gradient for spike-and-slab loadings; fit with sparse=False, or with "
+            "pcca.models.extensions.horseshoe"
+        )
+    links = any(view.link for view in layout.views)
+    if fit._rows is None or not (
+        own or (q and (q.data or links)) or fit._settings["model"] == "ppcca"
+    ):
         raise InputError("to_numpyro needs a fresh fit, to data that fit in memory; fit it again")
-    data, rows = _every_row(*layout.standardise(fit._rows.values)), own and own.rows
     columns = {b.name: b.modelled for b in (layout.covariates, *layout.views)}
+    if links:
+        name, sample = fit._settings["model"], linked_sample(layout, fit._rows)
+        spec = Spec(name, NOISES[name], q.hyper)
+        model, arguments = linked.posed(sample, spec, k)
+        if own:
+            return NumPyroParts(model, own.guide, arguments, columns, posterior.bound)
+        by_row, ours = linked.guide_at(sample, spec, q.views)
+        return NumPyroParts(model, by_row, arguments, columns, ours)
+    data, rows = _every_row(*layout.standardise(fit._rows.values)), own and own.rows
     if own:
         model, arguments = declared.posed(own.model, data, k, rows)
         value = float(own.stats["log_ratio"].mean()) if own.guide else None
@@ -67,6 +89,16 @@ def numpyro_parts(fit: Tables) -> NumPyroParts:
     if data.gaps:
         model, arguments = declared.posed(model, data, k, None)
     return NumPyroParts(model, guide, arguments, columns, value)
+
+
+def linked_sample(layout: Layout, rows: dataset.Rows) -> Sample:
+    """Of a fit with binary or count views, in the order given."""
+    offsets = {name: own[rows.order] for name, own in rows.offsets.items()}
+    x, ys, links = layout.with_links(rows.as_given(), offsets)
+    ones = np.ones(len(x))
+    return Sample(
+        np.column_stack([ones, x]), tuple(ys), np.arange(len(x)), ones, False, tuple(links)
+    )
 
 
 def _every_row(x: np.ndarray, ys: list[np.ndarray]) -> Compressed:

@@ -1,0 +1,140 @@
+"""Binary and count views in NumPyro, and by Gibbs sampling. benchmarks/links.py has more."""
+
+import jax
+import links
+import numpy as np
+import pytest
+from cases import fit
+from counts import calls, reads
+from numpyro.infer import Trace_ELBO
+from scipy.special import expit
+
+import pcca
+from pcca.inference.methods.guide import MeanFieldByRow
+from pcca.inference.methods.polya import draw_sites
+
+KINDS = {"calls": "binary", "reads": "count"}
+
+
+def mixed(n_rows=60, names=("calls", "reads", "plain")):
+    """With gaps, but for the Gaussian view's, which the model integrates out and q does not."""
+    rng = np.random.default_rng(0)
+    z, x, offset = rng.standard_normal((3, n_rows, 1))
+    views = {
+        "calls": calls(rng, x + z * rng.normal(0, 1.5, 4)),
+        "reads": reads(rng, offset + z * rng.normal(0, 0.5, 3)),
+    }
+    views = {k: np.where(rng.random(y.shape) < 0.1, np.nan, y) for k, y in views.items()}
+    views["plain"] = 5 * x + 10 * (z + rng.standard_normal((n_rows, 2)))
+    given = {"likelihood": {name: KINDS.get(name, "gaussian") for name in names}, "n_components": 2}
+    given |= {"offset": {"reads": offset[:, 0]}} if "reads" in names else {}
+    return {name: views[name] for name in names}, x, given
+
+
+def known(result):
+    row = result.coefficients.iloc[0]
+    return pcca.Prior(effects={(row["view"], row.feature, row.covariate): (-1.0, 0.2)})
+
+
+def elbo(model, guide, arguments):
+    with jax.enable_x64(True):
+        loss = Trace_ELBO(4000).loss
+        return -float(
+            jax.jit(lambda key: loss(key, {}, model, guide, *arguments))(jax.random.key(0))
+        )
+
+
+@pytest.mark.parametrize(
+    "case", ["known", *(pytest.param(own, marks=pytest.mark.slow) for own in ("ard", "bpcca"))]
+)
+def test_the_bound_is_the_declarative_models_elbo(case):
+    views, x, given = mixed()
+    prior = known(fit(views, x, **given)) if case == "known" else None
+    prior = pcca.Prior(effects="ard") if case == "ard" else prior
+    result = fit(views, x, prior=prior, model="bpcca" if case == "bpcca" else "auto", **given)
+    model, guide, arguments, _, bound = result.to_numpyro()
+    # Coordinate ascent holds the dispersions at a point, so take a narrow q less its entropy.
+    calls, reads, plain = guide.views
+    narrow = reads._replace(noise=reads.noise._replace(sd=np.full(3, 1e-3)))
+    at_point = MeanFieldByRow((calls, narrow, plain), guide.mean, guide.covariance)
+    value = elbo(model, at_point, arguments) - 3 * np.log(2 * np.pi * np.e * 1e-6) / 2
+    assert value == pytest.approx(result._result.posterior.bound, abs=0.3)
+    assert bound == pytest.approx(value + np.log(2 * np.pi * reads.noise.sd**2).sum() / 2, abs=0.3)
+
+
+@pytest.mark.parametrize("eta", [0.01, -1.5, 8.0, 60.0, 500.0])
+def test_polya_gamma_weights_have_the_known_moments(eta):
+    y = np.append(np.nan, np.ones(40_000))
+    weight, linear = draw_sites(y, np.full(y.shape, eta), np.random.default_rng(0))
+    mean = np.tanh(eta / 2) / (2 * eta)
+    variance = (np.tanh(eta / 2) / 2 - eta * expit(eta) * expit(-eta)) / eta**3
+    assert weight[0] == linear[0] == 0
+    assert weight[1:].mean() == pytest.approx(mean, abs=4 * np.sqrt(variance / 40_000))
+    assert weight[1:].var() == pytest.approx(variance, rel=0.06)
+
+
+@pytest.mark.filterwarnings("ignore::pcca.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "method", ["gibbs", *(pytest.param(own, marks=pytest.mark.slow) for own in ("svi", "nuts"))]
+)
+def test_each_method_gives_tables_and_predictions_and_saves_no_row(method, tmp_path):
+    views, x, given = mixed(names=("calls", "plain") if method == "gibbs" else (*KINDS, "plain"))
+    views["plain"][:5, 0] = np.nan
+    short = pcca.Options(chains=2, warmup=100, draws=100)
+    options = pcca.Options(max_iterations=500) if method == "svi" else short
+    usual, result = fit(views, x, **given), fit(views, x, method=method, options=options, **given)
+    draws = result._result.posterior.distribution
+    assert draws.kind != usual._result.posterior.distribution.draws().kind
+    ours, theirs = result.coefficients, usual.coefficients
+    assert (abs(ours.estimate - theirs.estimate) < (theirs.upper - theirs.lower) / 3).all()
+    np.testing.assert_allclose(result.impute()["calls"], usual.impute()["calls"], atol=0.15)
+    assert result.to_numpyro().arguments[2] == 2
+    result.to_arviz()
+    result.save(tmp_path / "fit.pcca")
+    again = pcca.load(tmp_path / "fit.pcca")
+    np.testing.assert_allclose(again.coefficients.estimate, ours.estimate)
+    kept = again._result.posterior.distribution
+    assert not kept.row_sites
+    assert all(len(x) not in own.shape[2:] for own in kept.sites.values())
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pcca.ConvergenceWarning")
+def test_gibbs_agrees_with_nuts_given_gaps_full_noise_and_a_known_effect():
+    views, x, given = mixed(names=("calls", "plain"))
+    views["plain"][:10, 0] = views["plain"][5:15, 1] = np.nan
+    given |= {"prior": known(fit(views, x, **given)), "model": "bpcca", "n_components": 1}
+    given["options"] = pcca.Options(chains=2, warmup=250, draws=1000)
+    trees = [fit(views, x, method=m, **given).to_arviz(groups=[]) for m in ("gibbs", "nuts")]
+    for name in ("coef_calls", "coef_plain", "residual_sd_calls", "correlation"):
+        ours, theirs = (
+            np.quantile(t.posterior[name], [0.25, 0.5, 0.75], axis=(0, 1)) for t in trees
+        )
+        assert (abs(ours - theirs) < 0.35 * trees[1].posterior[name].values.std(axis=(0, 1))).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["binary", "count"])
+def test_coefficients_lie_near_those_of_nuts(kind):
+    for method, (away, _) in links.distances(kind, 0, n_components=2)[0].items():
+        assert away.max() < 0.3, method
+
+
+def test_the_prior_predicts_values_that_such_views_can_hold():
+    views, x, given = mixed(30)
+    views = {name: np.nan_to_num(y) for name, y in views.items()}
+    tree = pcca.prior_predictive(views, x, draws=300, **given)
+    drawn = tree.prior_predictive
+    assert set(np.unique(drawn["calls"])) == {0, 1}
+    assert (drawn["reads"] >= 0).all()
+    assert (drawn["reads"] % 1 == 0).all()
+    logs = np.log1p(drawn["reads"]).mean(["chain", "draw", "feature_reads"])
+    assert np.corrcoef(logs, given["offset"]["reads"])[0, 1] > 0.7
+    for name, y in views.items():
+        np.testing.assert_allclose(tree.observed_data[name], y)
+
+
+def test_sparse_fits_have_no_numpyro_model():
+    views, x, given = mixed(names=("calls", "plain"))
+    with pytest.raises(pcca.InputError, match="horseshoe"):
+        fit(views, x, sparse=True, **given).to_numpyro()

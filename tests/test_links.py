@@ -10,8 +10,15 @@ from numpyro.infer import Trace_ELBO
 from scipy.special import expit
 
 import pcca
+from pcca.inference.data.links import Linked
+from pcca.inference.data.sample import Sample
+from pcca.inference.methods import polya, weighted
+from pcca.inference.methods.gibbs import State
 from pcca.inference.methods.guide import MeanFieldByRow
-from pcca.inference.methods.polya import draw_sites
+from pcca.inference.parts import NOISES, forms
+from pcca.inference.parts.logistic import Outcomes
+from pcca.inference.spec import Spec
+from pcca.models.priors import Hyper
 
 KINDS = {"calls": "binary", "reads": "count"}
 
@@ -65,7 +72,7 @@ def test_the_bound_is_the_declarative_models_elbo(case):
 @pytest.mark.parametrize("eta", [0.01, -1.5, 8.0, 60.0, 500.0])
 def test_polya_gamma_weights_have_the_known_moments(eta):
     y = np.append(np.nan, np.ones(40_000))
-    weight, linear = draw_sites(y, np.full(y.shape, eta), np.random.default_rng(0))
+    weight, linear = polya.draw_sites(y, np.full(y.shape, eta), np.random.default_rng(0))
     mean = np.tanh(eta / 2) / (2 * eta)
     variance = (np.tanh(eta / 2) / 2 - eta * expit(eta) * expit(-eta)) / eta**3
     assert weight[0] == linear[0] == 0
@@ -99,18 +106,31 @@ def test_each_method_gives_tables_and_predictions_and_saves_no_row(method, tmp_p
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::pcca.ConvergenceWarning")
-def test_gibbs_agrees_with_nuts_given_gaps_full_noise_and_a_known_effect():
-    views, x, given = mixed(names=("calls", "plain"))
-    views["plain"][:10, 0] = views["plain"][5:15, 1] = np.nan
-    given |= {"prior": known(fit(views, x, **given)), "model": "bpcca", "n_components": 1}
-    given["options"] = pcca.Options(chains=2, warmup=250, draws=1000)
-    trees = [fit(views, x, method=m, **given).to_arviz(groups=[]) for m in ("gibbs", "nuts")]
-    for name in ("coef_calls", "coef_plain", "residual_sd_calls", "correlation"):
-        ours, theirs = (
-            np.quantile(t.posterior[name], [0.25, 0.5, 0.75], axis=(0, 1)) for t in trees
+@pytest.mark.parametrize("model", ["gspcca-diag", "bpcca"])
+def test_sweeps_between_fresh_data_keep_the_prior(model):
+    """Geweke's test, with gaps, a row that lacks a view, and known effects."""
+    rng, n = np.random.default_rng(0), 6
+    hyper = Hyper(3.0, 3.0, 4.0, 3.0, 7.0, 6.0, 1.0, ((0, 0, 1.0, 0.5),))
+    spec, x = Spec(model, NOISES[model], (hyper, hyper)), np.c_[np.ones(n), rng.normal(size=n)]
+    gaps = np.zeros((2, n, 2))
+    gaps[0, 0, 0] = gaps[1, 1, 0] = gaps[1, 2] = np.nan
+    noise = np.eye(2) if model == "bpcca" else np.ones((2, 1))
+    state, kept = State(tuple(rng.normal(size=(2, 2, 4))), (noise, noise), np.ones((2, 4))), []
+    for _ in range(10_000):
+        u = np.c_[x, rng.standard_normal((n, 2))]
+        eta, psi = u @ np.array(state.weights).mT + gaps, forms.times(state.noises[1], np.eye(2))
+        ys = (rng.logistic(size=(n, 2)) < eta[0]) + gaps[0], rng.multivariate_normal([0, 0], psi, n)
+        own = (Linked(None, Outcomes(ys[0], np.zeros(n)), None), None)
+        sample = Sample(x, (ys[0], ys[1] + eta[1]), np.arange(n), np.ones(n), False, own)
+        state = polya.sweep(weighted.mixed(sample, spec), state, u, rng)[0]
+        w = np.array(state.weights)
+        w[:, 0, 1] = (w[:, 0, 1] - 1) / 0.5
+        w[..., 2:] *= np.sqrt(state.alpha[:, None, 2:])
+        kept.append(
+            [*w.ravel(), *w.ravel() ** 2 - 1, *state.alpha[:, 2:].ravel() - 1, psi[0, 0] - 1]
         )
-        assert (abs(ours - theirs) < 0.35 * trees[1].posterior[name].values.std(axis=(0, 1))).all()
+    batches = np.reshape(kept, (25, 400, -1)).mean(axis=1)
+    assert np.abs(batches.mean(axis=0) / batches.std(axis=0) * 5).max() < 4
 
 
 @pytest.mark.slow

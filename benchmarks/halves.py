@@ -119,13 +119,19 @@ def agreement(first, second, k):
     return matched.mean(), np.mean([likeness[:k].max(axis=1), likeness[:, :k].max(axis=0)])
 
 
+def standardised(fit):
+    """Loadings in units of each column's spread given the covariates."""
+    table = fit.loadings.pivot(index=["view", "feature"], columns="component", values="estimate")
+    scales = {view.name: pd.Series(view.scale, view.modelled) for view in fit._layout.views}
+    return table.div(pd.concat(scales, names=table.index.names), axis=0)
+
+
 def by_tool(fit, own, other, answer):
     """Each tool's correlations on the other half, averaged over the pairs, and its loadings."""
     scales = [view.std() for view in for_peers(fit, own)[0]]
     new = [view / scale for view, scale in zip(for_peers(fit, other)[1], scales, strict=True)]
-    table = fit.loadings.pivot(index=["view", "feature"], columns="component", values="estimate")
-    scale = pd.concat(scales, keys=fit.view_names, names=table.index.names)
-    found = {"pcca": (list(alone(fit, *other).values()), table.div(scale, axis=0))}
+    scale = pd.concat(scales, keys=fit.view_names, names=["view", "feature"])
+    found = {"pcca": (list(alone(fit, *other).values()), standardised(fit))}
     for tool, (weights, loadings) in answer.items():
         scores = [y @ w for y, w in zip(new, weights, strict=True)]
         found[tool] = scores, pd.DataFrame(np.vstack(loadings), scale.index)
@@ -173,13 +179,7 @@ def stability():
         for seed in SPLITS:
             fits = [run[0] for run in fitted(name, seed)]
             for view in fits[0].view_names if all(fit.n_shared for fit in fits) else []:
-                a, b = (
-                    f.loadings[f.loadings.view == view].pivot(
-                        index="feature", columns="component", values="estimate"
-                    )
-                    for f in fits
-                )
-                a, b = (t.div(study(name)[0][view].std(), axis=0) for t in (a, b))
+                a, b = (standardised(fit).loc[view] for fit in fits)
                 a, b = (
                     t / np.linalg.norm(t, axis=0) for t in a.dropna().align(b.dropna(), "inner", 0)
                 )

@@ -31,11 +31,24 @@ def special(xp: Any) -> Any:
     return import_module("scipy.special" if xp is np else "jax.scipy.special")
 
 
+def _lower_inverses(lower: np.ndarray) -> np.ndarray:
+    """A row of all of them at a time. LAPACK takes five times as long over many small ones."""
+    out, inverse = np.zeros(lower.shape), 1 / lower.diagonal(axis1=1, axis2=2)
+    for i in range(lower.shape[-1]):
+        out[:, i, i] = 1
+        out[:, i, :i] = -np.einsum("nj,njk->nk", lower[:, i, :i], out[:, :i, :i])
+        out[:, i, : i + 1] *= inverse[:, i, None]
+    return out
+
+
 def inverse_root(precision: Array) -> tuple[Array, Array]:
     """R with R R' = precision^-1, and log det R, for one matrix or a stack."""
     xp = namespace(precision)
     lower = xp.linalg.cholesky(precision)
-    return xp.linalg.inv(lower).mT, -xp.log(lower.diagonal(axis1=-2, axis2=-1)).sum(axis=-1)
+    many = xp is np and lower.ndim == 3 and len(lower) > 10 * lower.shape[-1]
+    return (_lower_inverses if many else xp.linalg.inv)(lower).mT, -xp.log(
+        lower.diagonal(axis1=-2, axis2=-1)
+    ).sum(axis=-1)
 
 
 def invert(positive: Array) -> Array:

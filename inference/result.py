@@ -89,7 +89,7 @@ def analyse(
         posterior = posterior._replace(converged=not faults)
     kept: dict[str, Any] = {}
     find = partial(findings.find, study._replace(shared=shared), spec, posterior, linear, kept)
-    learn = partial(forecast.learn, study, spec, posterior) if spec.compete else None
+    learn = partial(forecast.learn, study, spec, posterior) if spec.forecasts else None
     rest = partial(_private, study)
     result = Result(posterior, study.tests, shared, find, learn, study.design, rest)
     result.kept = kept

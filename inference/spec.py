@@ -75,6 +75,8 @@ class Spec(NamedTuple):
     as many as the data use. With `compete`, ridge-regularised directions vie with the model's.
     `count` is "evidence" or "ard". `track(label, total)` shows progress. `init` is a
     `warm.Earlier` to start from. `sparse` says which views have spike-and-slab loadings.
+    With `forecasts`, ridge regression helps to predict. It takes the long tail of a real spectrum
+    far sooner than more factors would, so the model gets no more.
     """
 
     model: str
@@ -93,6 +95,12 @@ class Spec(NamedTuple):
     track: Callable[[str, int], AbstractContextManager[Advance]] = silently
     init: Any = None
     sparse: tuple[bool, ...] = ()
+    forecasts: bool = False
+
+    @property
+    def start_seed(self) -> int:
+        """The default's starts are the same under every seed, so that a study has one answer."""
+        return 0 if self.compete else self.seed
 
     @property
     def shows_posterior(self) -> bool:

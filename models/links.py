@@ -15,3 +15,12 @@ class Normal(NamedTuple):
 
 # Two sds reach from all but Poisson, at 0.01, to counts that come in clumps, at 6.
 LOG_DISPERSION = Normal(math.log(0.25), 1.6)
+
+
+def binary_ard(width: int) -> dict[str, float]:
+    """The `Hyper` of a binary view's loadings. A column's variance bounds a Gaussian loading, but
+    a binary likelihood levels off as one grows, so here the prior's tail must."""
+    return {
+        "ard_shape": 1.0,  # the fewest whole degrees of freedom that give a loading a mean
+        "ard_rate": 0.05 / width,  # an unused factor adds 1.5% of one column's logistic variance
+    }

@@ -93,7 +93,7 @@ def test_the_missing_cells_covariance_equals_the_dense_one(kind, gaps):
     ours, rng = latent.condition(problem, problem.gaps, given), np.random.default_rng(1)
     for cells, own in zip(ours.views, (total[7:12, 7:12], total[12:, 12:]), strict=True):
         weights = rng.standard_normal((len(own), 2))
-        found = cells.covariance_times(ours.root @ ours.root.mT, weights)
+        found = cells.multiplier(ours.root @ ours.root.mT)(weights)
         np.testing.assert_allclose(found, own @ weights, atol=1e-8)
 
 

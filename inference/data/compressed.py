@@ -47,10 +47,16 @@ class Compressed(NamedTuple):
     ys: tuple[np.ndarray, ...]
     n: int
     gaps: Gaps | None = None
+    narrowed_from: tuple[int, ...] = ()
 
     @property
     def widths(self) -> tuple[int, ...]:
         return tuple(y.shape[1] for y in self.ys)
+
+    @property
+    def true_widths(self) -> tuple[int, ...]:
+        """If the views are principal components of wider ones, those ones' widths."""
+        return self.narrowed_from or self.widths
 
     @property
     def intercepts(self) -> int:
@@ -159,7 +165,8 @@ def compress(sample: Sample) -> Compressed:
     p, widths = sample.x.shape[1], [y.shape[1] for y in sample.ys]
     if not any(np.isnan(y @ np.ones(y.shape[1])).any() for y in sample.ys):
         rows = np.hstack([sample.x[:, 1:], *sample.ys])
-        few = sample.is_real and len(rows) <= rows.shape[1] + 1
+        # Cross-products of thousands of columns cost more than the iterations that they shorten.
+        few = sample.is_real and len(rows) <= max(rows.shape[1] + 1, rows.shape[1] ** 2 / 500)
         rows = contrasts(rows) if few else root(rows.T @ rows)
         x, *ys = np.split(rows, np.cumsum([p - 1, *widths[:-1]]), axis=1)
         return Compressed(x, tuple(ys), sample.n_rows - 1)

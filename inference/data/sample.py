@@ -11,7 +11,7 @@ import numpy as np
 
 from pcca.inference.data.digest import KEPT_CELLS, Digest, Moments, most_blocks
 from pcca.inference.data.links import Linked
-from pcca.inference.linalg import bartlett, basis, root
+from pcca.inference.linalg import bartlett, basis, root, triangle
 
 
 class Sample(NamedTuple):
@@ -37,6 +37,14 @@ class Sample(NamedTuple):
     def is_real(self) -> bool:
         """Whether these are the data's own rows."""
         return self.n_rows == len(self.x) and not self.simulated
+
+    def subset(self, rows: np.ndarray) -> "Sample":
+        """Some of the real rows, as independent ones."""
+        linked = tuple(
+            own and own._replace(outcomes=own.outcomes.subset(rows)) for own in self.linked
+        )
+        ys, n = tuple(y[rows] for y in self.ys), len(rows)
+        return Sample(self.x[rows], ys, np.arange(n), np.ones(n), linked=linked)
 
 
 def from_arrays(x: np.ndarray, ys: Sequence[np.ndarray]) -> Sample:
@@ -77,19 +85,9 @@ def from_digest(whole: Digest, p: int, widths: Sequence[int]) -> tuple[Sample, n
     return Sample(x, ys, unit, weight, whole.pooled is not None), origin + offset
 
 
-def _triangle(scatter: np.ndarray) -> np.ndarray:
-    """Like `root`, but ten times as fast: Cholesky's factor with pivots, up to the rank."""
-    from scipy.linalg.lapack import dpstrf
-
-    scale = np.sqrt(np.maximum(np.diag(scatter), 0))
-    divisor = np.where(scale > 0, scale, 1.0)
-    upper, pivots, rank, _ = dpstrf(scatter / divisor / divisor[:, None])
-    return np.triu(upper[:rank])[:, np.argsort(pivots)] * scale
-
-
 def _stand_in(block: Moments, mean: np.ndarray) -> np.ndarray:
     """Rows with the cross-products of [1 rows]."""
-    first, spread = np.sqrt(block.n_rows) * np.append(1.0, mean), _triangle(block.scatter)
+    first, spread = np.sqrt(block.n_rows) * np.append(1.0, mean), triangle(block.scatter)
     return np.vstack([first, np.pad(spread[: block.n_rows - 1], ((0, 0), (1, 0)))])
 
 

@@ -141,6 +141,16 @@ class Adjusted:
             self._spaces[m] = Space.of(self.views[m], self.dfs[m])
         return self._spaces[m]
 
+    def trimmed(self) -> "Adjusted":
+        """With only the leading components of the spaces found so far, to spare memory."""
+        out = replace(self)
+        for m, own in self._spaces.items():
+            vectors, values = own.vectors[:, :MOST_FLIPPED].copy(), own.values[:MOST_FLIPPED]
+            out._spaces[m] = Space(
+                vectors, values, own.leading, own.complete and len(values) == len(own.values)
+            )
+        return out
+
     def weights(self, m: int, variates: np.ndarray) -> np.ndarray:
         """What combines a view's columns into variates in the span of its components."""
         vectors, values, *_ = self.space(m)

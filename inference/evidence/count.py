@@ -10,6 +10,7 @@ from pcca.inference.linalg import principal, unit_columns
 from pcca.inference.summaries.canonical import pairs
 
 PAPER_THRESHOLD = 50
+_ALIKE = 1 / 4  # misalignment gives under this share of an eigenvalue once a pair's test can pass
 
 
 class Count(NamedTuple):
@@ -33,25 +34,47 @@ def _joint_rank(found: list[Found], views: Sequence[np.ndarray]) -> int:
     """A dimension that three views share shows up in three pairs, but is one dimension.
 
     Each adds a positive eigenvalue to the supported cross-correlations, at least as large as the
-    weakest of those. The pairs' slight misalignment adds some near zero, so cut halfway.
+    weakest of those. The pairs' slight misalignment adds some near zero, so cut halfway. Over many
+    pairs that adds up, so strong dimensions are counted first and taken out of every pair.
     """
     linked = {pair: own for pair, own in zip(pairs(len(views)), found, strict=True) if len(own[2])}
-    variates = {
-        (m, pair): unit_columns(views[m] @ w)
-        for pair, own in linked.items()
-        for m, w in zip(pair, own.weights, strict=True)
+    variates: list[dict] = [{} for _ in views]
+    for pair, own in linked.items():
+        for m, w in zip(pair, own.weights, strict=True):
+            variates[m][pair] = unit_columns(views[m] @ w)
+    for own_variates in variates:
+        if own_variates:
+            span = principal(np.hstack(list(own_variates.values())))[0]
+            own_variates |= {pair: span.T @ one for pair, one in own_variates.items()}
+    blocks = {
+        (a, b): variates[a][a, b] * own.correlations @ variates[b][a, b].T
+        for (a, b), own in linked.items()
     }
-    spans = [
-        principal(np.hstack([view[:, :0], *(v for (at, _), v in variates.items() if at == m)]))[0]
-        for m, view in enumerate(views)
-    ]
-    edges = np.cumsum([0, *(span.shape[1] for span in spans)])
-    joint = np.zeros((edges[-1], edges[-1]))
-    for (a, b), own in linked.items():
-        first, second = (spans[m].T @ variates[m, (a, b)] for m in (a, b))
-        joint[edges[b] : edges[b + 1], edges[a] : edges[a + 1]] = second * own[2] @ first.T
-    weakest = min(own.correlations.min() for own in linked.values())
-    return int(np.sum(np.linalg.eigvalsh(joint) > weakest / 2))
+    edges = np.cumsum([0, *(max(map(len, own.values()), default=0) for own in variates)])
+    weakest, rank = {pair: own.correlations.min() for pair, own in linked.items()}, 0
+    while blocks:
+        joint = np.zeros((edges[-1], edges[-1]))
+        for (a, b), block in blocks.items():
+            joint[edges[b] : edges[b + 1], edges[a] : edges[a + 1]] = block.T
+        values, vectors = np.linalg.eigh(joint)
+        strong = values > max(min(weakest.values()) / 2, values[-1] * _ALIKE)
+        if not strong.any():
+            break
+        rank, rests = rank + int(strong.sum()), []
+        parts = [
+            np.linalg.svd(own, full_matrices=False)
+            for own in np.split(vectors[:, strong], edges[1:-1])
+        ]
+        largest = max(own.S.max(initial=0) for own in parts)
+        for span, sizes, _ in parts:
+            span = span[:, sizes > largest * _ALIKE]
+            rests.append(np.eye(len(span)) - span @ span.T)
+        blocks = {(a, b): rests[a] @ block @ rests[b] for (a, b), block in blocks.items()}
+        # A pair still has a dimension if over half of its weakest one's square is left.
+        blocks = {
+            k: own for k, own in blocks.items() if 2 * np.linalg.norm(own, 2) ** 2 > weakest[k] ** 2
+        }
+    return rank
 
 
 def listed(strengths: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:

@@ -1,48 +1,42 @@
 """Filling gaps with their expected values, so that resampling works on whole rows."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from pcca.inference.data.compressed import by_pattern, compress
 from pcca.inference.data.sample import Sample
-from pcca.inference.methods import cavi, latent
-from pcca.inference.methods.problem import pose
-from pcca.inference.methods.updates import Given
+from pcca.inference.methods import cavi
+from pcca.inference.methods.problem import chunked, pose
 from pcca.inference.parts import NOISES
-from pcca.inference.parts.cells import Cells
 from pcca.inference.posterior import Params, ViewParams
 from pcca.inference.spec import SETTLED, Climbing, Spec, model_for
+from pcca.inference.summaries.conditional import under
 from pcca.models.priors import default_hyper
 
 
 class Doubt(NamedTuple):
-    """What filling leaves unknown, given a view's `model` and each pattern's `covariance` of z."""
+    """What filling leaves unknown under a view's `model`: the missing cells' covariance, summed
+    over the rows, as a sum of `parts`. Each is a function that multiplies by it."""
 
     model: ViewParams
-    cells: Cells
-    covariance: np.ndarray
+    parts: list[Callable[[np.ndarray], np.ndarray]]
 
     def times(self, weights: np.ndarray) -> np.ndarray:
-        """The missing cells' covariance, summed over the rows, times `weights`."""
-        return self.cells.covariance_times(self.covariance, weights)
+        return np.sum([part(weights) for part in self.parts], axis=0)
 
 
 def completed(sample: Sample, params: Params) -> tuple[list[np.ndarray], list[Doubt]]:
     """Every cell's expected value under some parameters."""
-    problem = pose(by_pattern(sample), NOISES["gspcca-diag"], ())
-    assert problem.gaps is not None
-    given = Given.values([view.weights(1) for view in params], [view.noise for view in params])
-    rows = latent.condition(problem, problem.gaps, given)
-    u, ys = np.hstack([sample.x, rows.mean]), []
-    for view, y, present, w, lam, _ in zip(
-        rows.views, problem.ys, problem.gaps.present, *given, strict=True
-    ):
-        has_view = present[problem.gaps.pattern, None] > 0
-        ys.append(np.where(has_view, latent.filled(view, y, u @ w.T, lam), u @ w.T))
-    return ys, [
-        Doubt(*own, rows.root @ rows.root.mT) for own in zip(params, rows.views, strict=True)
-    ]
+    whole = chunked(pose(by_pattern(sample), NOISES["gspcca-diag"], ()))
+    ys, doubts = [np.empty(y.shape) for y in sample.ys], [Doubt(view, []) for view in params]
+    for rows, problem in whole.chunks or [(slice(None), whole)]:
+        found = under(problem, params)
+        for y, mean, doubt, cells in zip(ys, found.means, doubts, found.z.views, strict=True):
+            y[rows] = mean
+            doubt.parts.append(cells.multiplier(found.z.root @ found.z.root.mT))
+    return ys, doubts
 
 
 def from_itself(view: Sample) -> tuple[np.ndarray, Doubt]:

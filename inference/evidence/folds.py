@@ -44,12 +44,17 @@ class Folds:
         out[self.held[fit - 1] if fit else []] = 0
         return out
 
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Over each fit's rows."""
+        lost = np.array([0 * values[0], *(values[rows].sum(axis=0) for rows in self.held)])
+        return lost.sum(axis=0) - lost
+
     @cached_property
     def dfs(self) -> np.ndarray:
         """Each fit's degrees of freedom in each view."""
         weights = self.adjusted.rows.weight[:, None] * np.transpose(self.adjusted.present)
-        lost = np.array([0 * weights[0], *(weights[rows].sum(axis=0) for rows in self.held)])
-        return np.maximum(self.adjusted.dfs - lost, 1.0)
+        kept = self.sums(weights)
+        return np.maximum(self.adjusted.dfs - (kept[0] - kept), 1.0)
 
     @cached_property
     def _parts(self) -> tuple[list[np.ndarray], np.ndarray, list[int]]:

@@ -21,7 +21,7 @@ from pcca.inference.summaries.conditional import each_from_the_rest
 
 # What a cell is predicted from: the covariates alone, other views too, or its own view too.
 ALONE, ACROSS, WITHIN = range(3)
-_MOST_ROWS = 1000  # kernels cost the cube of this, and shrinkage matters less as it grows
+MOST_ROWS = 1000  # kernels cost the cube of this, and shrinkage matters less as it grows
 _TUNING_ROWS = 300  # a penalty is a ratio of variances, which more rows would hardly move
 _FEWEST_ROWS = 4  # of each view in each refit, to leave an axis beside the mean
 _PENALTIES = 14  # neighbours then differ about twofold, and the error is flat near its least
@@ -89,9 +89,7 @@ TYPES = (Forecast, Rule, Ridge, Axes)
 def learn(study: Study, spec: Spec, posterior: Posterior) -> Forecast | None:
     """None where rows are plentiful, or too few to hold any out: the model then predicts alone."""
     sample = study.sample
-    if spec.noise.correlated or not sample.is_real or sample.n_rows > _MOST_ROWS:
-        return None
-    if sample.linked and all(sample.linked):  # those are predicted by their own likelihood
+    if spec.noise.correlated or not sample.is_real:
         return None
     kept = np.setdiff1d(np.arange(sample.n_rows), study.gross)
     fold = _folds(study)[kept]
@@ -206,9 +204,12 @@ class _Lesson:
 
 def _sums(ridge: np.ndarray, model: np.ndarray, nominal: np.ndarray) -> np.ndarray:
     """What `_rule` needs of two predictors' errors (..., row, column), which are NaN in gaps."""
-    seen, error, step = ~np.isnan(ridge), np.nan_to_num(ridge), np.nan_to_num(ridge - model)
+    seen, error, step = np.ones(model.shape), ridge, ridge - model
+    if (gaps := np.isnan(model)).any():
+        seen, error, step = (np.where(gaps, 0, own) for own in (seen, error, step))
     terms = (seen, seen), (error, error), (error, step), (step, step), (seen, nominal)
-    return np.stack([np.sum(a * b, axis=-2) for a, b in terms], axis=-2)
+    sums = (np.einsum("...nd,...nd->...d", a, b) for a, b in terms)
+    return np.stack(np.broadcast_arrays(*sums), axis=-2)
 
 
 def _rule(ridge: Ridge, sums: np.ndarray) -> Rule:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pcca.inference.evidence import count, refits, turning
+from pcca.inference.evidence import refits, turning
 from pcca.inference.evidence.folds import Folds, deal
 from pcca.inference.evidence.reach import Measured, measure
 from pcca.inference.evidence.refits import Candidate
@@ -14,8 +14,10 @@ from pcca.inference.linalg import TINY, basis, without
 from pcca.inference.posterior import Posterior
 from pcca.inference.spec import Spec
 from pcca.inference.summaries import canonical
-from pcca.inference.summaries.estimates import fisher
+from pcca.inference.summaries.estimates import Reach
 
+_MATTERS = 0.02  # of a correlation, which is reported to two digits
+_MOST_REWEIGHTED = 300  # each refit then decomposes a view anew, at the cube of its shorter side
 _REWEIGHTINGS = 3  # each doubles the power of a column's loading, so by then a few are left
 
 
@@ -44,10 +46,10 @@ class Judge:
     def _plain(self, views: Sequence[int], k: int) -> Candidate | None:
         """The model's own directions, or if they are to compete, the least penalised ones."""
         if self.spec.model == "ppcca":  # whose directions are the plain canonical ones
-            return self._ridge.candidates(views, [0.0], k)[0].in_columns(views)
+            return self._ridge.candidates(views, [0.0], k)[0]
         if self.spec.compete:
             penalties = self._ridge.penalties(views)[:1]
-            return self._ridge.candidates(views, penalties, k)[0].in_columns(views)
+            return self._ridge.candidates(views, penalties, k)[0]
         return None if self.spec.custom else next(iter(self._model.candidates(views, k)), None)
 
     def _measured(self, views: Sequence[int], own: Candidate) -> Measured:
@@ -59,21 +61,24 @@ class Judge:
         """A pair's first component past those `listed`, which bounds what else it could share."""
         if (own := self._plain(pair, len(listed) + 1)) is None:
             return None
-        if not (self.spec.compete and joint and len(listed)):
-            return self._measured(pair, turning.last(own, self.folds))
-        own = turning.last(turning.uncorrelated(own, self.folds, pair), self.folds)
-        # These directions are not the listed ones, and may hold some of what those have.
-        span = basis(np.hstack([joint.candidate.held_out[m][:, listed] for m in pair]))
-        return self._measured(pair, own._replace(held_out=[without(span, s) for s in own.held_out]))
+        held_out = [scores[:, -1:] for scores in own.held_out]
+        if self.spec.compete and joint and len(listed):
+            # These directions are not the listed ones, and may hold some of what those have.
+            span = basis(np.hstack([joint.candidate.held_out[m][:, listed] for m in pair]))
+            held_out = [without(span, scores) for scores in held_out]
+        own = own._replace(weights=[w[:1, :, -1:] for w in own.weights], held_out=held_out)
+        found = measure(self.adjusted, pair, own.in_columns(pair))
+        if self.spec.compete and self._ridge.cut & set(pair):  # then anything could lie in the rest
+            return found._replace(inside=[Reach.unknown(1)])
+        return found
 
     def joint(self, k: int) -> Measured | None:
         """The first `k` components of all the views."""
+        if self.spec.compete:
+            return self._best(k)
         if (own := self._plain(self.views, k)) is None:
             return None
-        if self.spec.compete:
-            if own.penalty == 0 and self._loses_little(found := self._stable(own)):
-                return found
-            return self._stable(self._best(k))
+        own = own.in_columns(self.views)
         if self.spec.model == "ppcca" and len(self.views) > 2:
             # Its refits are of the sample's covariance, and must be matched to the model's axes.
             own = turning.unmixed(own, self.folds)
@@ -84,7 +89,7 @@ class Judge:
         return self._matched(own)
 
     def _stable(self, own: Candidate) -> Measured:
-        return self._matched(turning.stable(own, self.folds))
+        return self._matched(turning.stable(own.in_columns(self.views), self.folds))
 
     def _matched(self, own: Candidate) -> Measured:
         """Matching to the whole fit flatters the first of components that are nearly tied. So two
@@ -95,17 +100,21 @@ class Judge:
             return found._replace(outside=self._measured(self.views, own).outside)
         return found
 
-    def _loses_little(self, found: Measured) -> bool:
-        """Out of sample, less than its error, so that no rival could be seen to do better."""
-        listed = count.listed(found.shared(), self.count.by_pair)
-        return all(
-            np.all((fisher(inside.value) - fisher(outside.value) < inside.error)[own])
-            for inside, outside, own in zip(found.inside, found.outside, listed, strict=True)
-        )
+    def _loses_little(self, own: Candidate) -> bool:
+        """Out of sample, less than its error or than matters, so that no rival could be seen to
+        do better."""
+        scores = [self._ridge.folds.views[m] @ w[0] for m, w in enumerate(own.weights)]
+        inside, outside = (self._agreement(own, one)[0] for one in (scores, own.held_out))
+        error = (1 - np.minimum(inside, 1) ** 2) / np.sqrt(self.adjusted.rows.df)
+        return bool(np.all(inside - outside < np.maximum(error, _MATTERS * np.maximum(inside, 1))))
 
-    def _best(self, k: int) -> Candidate:
+    def _best(self, k: int) -> Measured:
         """Each fit takes the candidate that does best out of fold, not counting its own fold."""
-        rivals = self._ridge.candidates(self.views, self._ridge.penalties(self.views), k)
+        penalties = self._ridge.penalties(self.views)
+        rivals = self._ridge.candidates(self.views, [0.0], k) if penalties[0] == 0 else []
+        if rivals and self._loses_little(rivals[0]):
+            return self._stable(rivals[0])
+        rivals += self._ridge.candidates(self.views, penalties[len(rivals) :], k)
         merits = list(map(self._merits, rivals))
 
         def enter(*more: Candidate) -> int:
@@ -114,33 +123,41 @@ class Judge:
             merits.extend(map(self._merits, more))
             return int(np.argmax(merits, axis=0)[0])
 
-        penalty = rivals[enter()].penalty
+        penalty = (leader := rivals[enter()]).penalty
+        if self._loses_little(leader):
+            return self._stable(leader)
         if self.sparse:
             enter(refits.few_columns(self.folds, self.sparse, k))
         # Under full noise the model's directions are all but the plain ones. Otherwise they win
         # only where factors are all there is, which a fit shows by leaving some unused.
         apt = not (self.spec.noise.correlated or self.posterior.factors.active().all())
         best = enter(*self._model.candidates(self.views, k) if apt else [])
-        if penalty and max(min(view.shape) for view in self.adjusted.views) <= refits.MOST_AXES:
+        if penalty and max(min(view.shape) for view in self.adjusted.views) <= _MOST_REWEIGHTED:
             for _ in range(_REWEIGHTINGS):
                 best = enter(refits.reweighted(self.folds, rivals[best], penalty))
                 if best < len(rivals) - 1:
                     break
-        return refits.composed(self.folds, rivals, np.argmax(merits, axis=0))
+        return self._stable(refits.composed(self.folds, rivals, np.argmax(merits, axis=0)))
 
-    def _merits(self, own: Candidate) -> np.ndarray:
-        """For each fit, the sum over components of the signed squares of how well the views'
-        held-out parts agree. It does not ask which refit's component is which.
-
-        A fold adds to that twice, as pupil and as teacher, so it is taken out twice.
-        """
+    def _agreement(self, own: Candidate, scores: list[np.ndarray]) -> np.ndarray:
+        """For each fit's rows and each component, how well the views' parts of these scores agree:
+        their correlation if there are two, and up to one less than the views that take part."""
         sizes = np.sqrt(np.einsum("mkk->m", own.grams[0]))
-        parts = [without(self.adjusted.rows.known, scores) for scores in own.held_out]
+        parts = [without(self.adjusted.rows.known, one) for one in scores]
         parts = [
             p * size / (np.linalg.norm(p) + TINY) for p, size in zip(parts, sizes, strict=True)
         ]
-        kept = np.hstack([self.folds.kept(fit) for fit in range(len(own.grams))]).T
-        apart = kept @ np.sum(np.square(parts), axis=0)
-        agreement = (kept @ np.sum(parts, axis=0) ** 2 - apart) / (apart + TINY)
+        apart, together = (
+            self.folds.sums(one) for one in (sum(p**2 for p in parts), np.sum(parts, axis=0) ** 2)
+        )
+        return (together - apart) / (apart + TINY)
+
+    def _merits(self, own: Candidate) -> np.ndarray:
+        """For each fit, the sum of the signed squares of the held-out agreements. It does not ask
+        which refit's component is which.
+
+        A fold adds to that twice, as pupil and as teacher, so it is taken out twice.
+        """
+        agreement = self._agreement(own, own.held_out)
         merits = np.sum(agreement * np.abs(agreement), axis=1)
         return 2 * merits - merits[0]

@@ -75,8 +75,9 @@ def measure(adjusted: Adjusted, views: Sequence[int], own: Candidate) -> Measure
     for m, weights in zip(views, own.weights, strict=True):
         scores = (unit_columns(adjusted.views[m] @ w) for w in weights)
         inside.append(next(scores))
-        agreement = np.abs([np.sum(one * inside[-1], axis=0) for one in scores])
-        noise.append((len(agreement) - 1) * np.mean(1 - agreement, axis=0))
+        misses = [1 - np.abs(np.sum(one * inside[-1], axis=0)) for one in scores]
+        # Without the refits' weights, a direction is taken for all noise.
+        noise.append((len(misses) - 1) * np.mean(misses, axis=0) if misses else np.ones(1))
     both: tuple[list[Reach], list[Reach]] = [], []
     for a, b in combinations(range(len(views)), 2):
         keep, rows = adjusted.common(views[a], views[b])

@@ -16,6 +16,7 @@ MOST_UNITS = 512  # more add nothing to a test's power, so neighbours are flippe
 _BATCH = 50
 _ENOUGH_HITS = 50  # then a p-value is known to a seventh of itself
 _FEW_HITS = 10  # with fewer, a fitted tail is more exact than the count
+_WELL_FITTED = 1000  # from so many, a tail a hundred times beyond the last flip's is no error
 _PLAIN = 1e-8  # no level that we test at is within reach of such a tail's error
 
 
@@ -46,7 +47,9 @@ class Rearrangements:
             null = np.append(null, np.nan_to_num(values, nan=np.inf, posinf=np.inf))
             hits = int(np.sum(null >= observed * (1 - 1e-9)))
             tail = 1.0 if self.least is None else max(gamma_tail(observed, null), self.least)
-            if hits >= _ENOUGH_HITS or tail < _PLAIN:
+            if hits >= _ENOUGH_HITS or tail < (
+                _PLAIN if len(null) < _WELL_FITTED else 0.01 / self.count
+            ):
                 break
         counted = (hits + 1) / (len(null) + 1)
         return counted if hits >= _FEW_HITS else min(tail, counted)

@@ -9,16 +9,19 @@ import numpy as np
 
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.evidence import ridge, sparse
+from pcca.inference.evidence.adjusted import MOST_FLIPPED
 from pcca.inference.evidence.folds import Folds, Training
 from pcca.inference.linalg import TINY, principal, unit_columns
 from pcca.inference.methods import cavi
 from pcca.inference.methods.warm import Earlier
+from pcca.inference.parts.isotropic import Isotropic
 from pcca.inference.posterior import Params, Posterior, stack
 from pcca.inference.spec import SETTLED, Climbing, Spec, silently
 from pcca.inference.summaries import canonical
 
 # With under three rows a column, any useful penalty all but removes the later components.
-MOST_AXES = 300
+MOST_AXES = MOST_FLIPPED
+_ALL_AXES = 3 * MOST_AXES  # of many views together, whose shared components stand out the more
 _REFIT = Climbing(starts=1, tolerance=SETTLED)
 _BREAKDOWNS = (FloatingPointError, np.linalg.LinAlgError)
 
@@ -80,16 +83,22 @@ def _only(fit: tuple[list[np.ndarray], np.ndarray], at: int = 0) -> tuple:
 
 class Ridge:
     """Penalties do not care how a view's columns are turned, so a wide view is replaced by its
-    principal components, which takes no information from another view."""
+    principal components, which takes no information from another view. Of the views that are `cut`,
+    only the leading ones are kept."""
 
     def __init__(self, folds: Folds) -> None:
         adjusted = folds.adjusted
-        total, views = sum(view.shape[1] for view in adjusted.views), list(adjusted.views)
+        views, widest = list(adjusted.views), sorted(view.shape[1] for view in adjusted.views)[-2:]
         self.axes: dict[int, np.ndarray] = {}
+        self.cut: set[int] = set()
         for m, (view, df) in enumerate(zip(adjusted.views, adjusted.dfs, strict=True)):
-            if view.shape[1] > min(df, MOST_AXES) and df < 3 * total:
-                vectors, values = principal(view, MOST_AXES)
-                views[m], self.axes[m] = vectors * values, view.T @ (vectors / values)
+            most = min(_ALL_AXES // len(views), MOST_AXES)
+            if view.shape[1] > min(df, most) and df < 3 * sum(widest):
+                space = adjusted.space(m)
+                most = min(max(most, 2 * space.leading), len(space.values))
+                views[m] = space.vectors[:, :most] * space.values[:most] * np.sqrt(df)
+                self.axes[m] = adjusted.weights(m, views[m])
+                self.cut |= {m} if most < min(view.shape[1], df - 1) else set()
         self.folds = Folds(adjusted, views, folds.held) if self.axes else folds
         self.trainings = [
             list(map(ridge.Whitened.of, *training)) for training in self.folds.trainings()
@@ -102,6 +111,8 @@ class Ridge:
         """
         grid, allowed = np.array(ridge.PENALTIES), np.ones(len(ridge.PENALTIES), bool)
         for own in self.trainings:
+            if sum(sorted(len(own[m].values) for m in views)[-2:]) < min(own[m].df for m in views):
+                continue
             sizes = [np.sum(own[m].shrinkage(grid) ** 2, axis=(1, 2)) for m in views]
             allowed &= np.sort(sizes, axis=0)[-2:].sum(axis=0) < min(own[m].df for m in views)
         return grid[allowed].tolist() or [grid[-1]]
@@ -148,14 +159,18 @@ class Model:
         quick = spec._replace(climbing=climbing, hyper=hyper, track=silently, seed=0, init=None)
         earlier = spec.init.refits if spec.init else ()
 
+        self.axes: dict[int, np.ndarray] = {}
+        widths = tuple(view.shape[1] for view in folds.views)
+        if spec.compete and max(widths) > 2 * len(folds.views[0]):
+            folds, quick = self._narrowed(folds, whole.point), quick._replace(noise=Isotropic)
+
         def refit(training: Training, init: Earlier | None = None) -> Earlier:
             # A view's absent rows are zero here, so it is scaled back up to its own variance.
             n = max(training.dfs)
             views = tuple(y * np.sqrt(n / df) for y, df in zip(*training, strict=True))
             advance(1)
-            own = cavi.run(
-                Compressed(views[0][:, :0], views, round(n)), quick._replace(init=init), k
-            )
+            data = Compressed(views[0][:, :0], views, round(n), narrowed_from=widths)
+            own = cavi.run(data, quick._replace(init=None if self.axes else init), k)
             return Earlier(own.point, own.factors.views)
 
         self.folds, self.points, self.refits = folds, None, []
@@ -168,13 +183,24 @@ class Model:
             )
             self.points = point, stack([own.point for own in self.refits])
 
+    def _narrowed(self, folds: Folds, point: Params) -> Folds:
+        """Scaled by the whole fit's noise levels, a view has one level. Its principal components
+        then stand for it, so a refit costs nothing in its width."""
+        views = []
+        for m, (y, own) in enumerate(zip(folds.views, point, strict=True)):
+            sd = np.sqrt(own.noise_variance())
+            vectors, values = principal(y := y / sd)
+            self.axes[m] = y.T @ (vectors / values) / sd[:, None]
+            views.append(vectors * values)
+        return Folds(folds.adjusted, views, folds.held)
+
     def candidates(self, views: Sequence[int], k: int) -> list[Candidate]:
         """One, unless the model broke down on some fold."""
         if self.points is None:
             return []
         whole, (weights, grams) = (parts(tuple(one[m] for m in views), k) for one in self.points)
         fits = [whole, *(_only((weights, grams), fold) for fold in range(len(grams)))]
-        return [Candidate.of(self.folds, views, fits, None)]
+        return [Candidate.of(self.folds, views, fits, None)._replace(axes=self.axes)]
 
 
 def parts(params: Params, k: int) -> tuple[list[np.ndarray], np.ndarray]:

@@ -1,16 +1,16 @@
 """Ridge-regularised canonical directions, for two views or more."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.linalg import principal, unit_columns
+from pcca.inference.linalg import principal, shortened, unit_columns
 from pcca.inference.summaries.canonical import membership
 
 # In units of a view's mean eigenvalue: plain CCA, then half-decades up to nearly PLS.
 PENALTIES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
-_EXACT_UP_TO = 400  # beyond this, Lanczos's method finds a few eigenvectors sooner
+_SPARE, _DEPTH = 3, 8  # an eigenvalue a tenth clear of the spare ones is then within 1e-3
 
 
 class Whitened(NamedTuple):
@@ -33,17 +33,29 @@ class Whitened(NamedTuple):
         return np.sqrt(squares / (squares + ridge))
 
 
-def _leading(matrix: np.ndarray, k: int) -> np.ndarray:
-    """The eigenvectors of the `k` largest eigenvalues; zeros if there are fewer."""
-    size = len(matrix)
-    if size > max(_EXACT_UP_TO, 10 * k):
-        from scipy.sparse.linalg import eigsh
+def _leading(
+    times: Callable[[np.ndarray], np.ndarray], shape: tuple[int, int], k: int
+) -> np.ndarray:
+    """The eigenvectors of the `k` largest eigenvalues, or zeros if there are fewer, of a stack of
+    symmetric matrices. `times` multiplies by them, and `shape` is their number and size."""
+    (count, size), block = shape, k + _SPARE
+    if size <= 2 * block * _DEPTH:
+        vectors = np.linalg.eigh(times(np.tile(np.eye(size), (count, 1, 1))))[1][..., ::-1][..., :k]
+        return vectors if k <= size else np.pad(vectors, ((0, 0), (0, 0), (0, k - size)))
+    # A block Krylov space (Musco and Musco, 2015), for all the matrices at once.
+    span, images = np.zeros((count, size, 0)), []
+    fresh = np.tile(np.random.default_rng(0).standard_normal((size, block)), (count, 1, 1))
+    for _ in range(_DEPTH):
+        for _ in range(2):  # a second pass restores what rounding cost
+            fresh = np.linalg.qr(fresh - span @ (span.mT @ fresh))[0]
+        span = np.concatenate([span, fresh], axis=-1)
+        images.append(fresh := times(fresh))
+    return span @ np.linalg.eigh(span.mT @ np.concatenate(images, axis=-1))[1][..., ::-1][..., :k]
 
-        start = np.random.default_rng(0).standard_normal(size)
-        values, vectors = eigsh(matrix + np.eye(size), k, which="LA", v0=start, tol=1e-8)
-        return vectors[:, np.argsort(-values)]
-    vectors = np.linalg.eigh(matrix)[1][:, ::-1][:, :k]
-    return vectors if k <= size else np.pad(vectors, ((0, 0), (0, k - size)))
+
+def _for_all(matrix: np.ndarray, stack: np.ndarray) -> np.ndarray:
+    """`matrix @ stack` as one product."""
+    return np.tensordot(matrix, stack, (1, 1)).swapaxes(0, 1)
 
 
 def weights(
@@ -55,12 +67,16 @@ def weights(
     if len(views) == 2:
         parts = _pair(shrunk, views[0].vectors.T @ views[1].vectors, k)
     else:
-        joined, sizes = np.hstack([view.vectors for view in views]), [f.shape[1] for f in shrunk]
-        owner = np.repeat(np.arange(len(views)), sizes)
-        between, scales = joined.T @ joined * (owner[:, None] != owner), np.hstack(shrunk)
-        top = np.stack([_leading(f * between * f.T, k) for f in scales])
-        values = np.sum(scales * top * (between @ (scales * top)), axis=1, keepdims=True)
-        parts = np.split(top, np.cumsum(sizes[:-1]), axis=1)
+        joined, scales = shortened(np.hstack([view.vectors for view in views])), np.hstack(shrunk)
+
+        def times(block: np.ndarray) -> np.ndarray:
+            """By the shrunk correlations between views; within one they are the identity."""
+            block = scales * block
+            return scales * (_for_all(joined.T, _for_all(joined, block)) - block)
+
+        top = _leading(times, scales.shape[:2], k)
+        values = np.sum(top * times(top), axis=1, keepdims=True)
+        parts = np.split(top, np.cumsum([f.shape[1] for f in shrunk[:-1]]), axis=1)
         shares = np.stack([np.sum(part**2, axis=1) for part in parts], axis=1)
         parts = [part * np.sqrt(np.maximum(values, 0) * membership(shares)) for part in parts]
     own = zip(views, shrunk, parts, strict=True)
@@ -75,6 +91,6 @@ def _pair(shrunk: list[np.ndarray], cross: np.ndarray, k: int) -> list[np.ndarra
     if len(cross) > cross.shape[1]:
         return _pair(shrunk[::-1], cross.T, k)[::-1]
     product = shrunk[0] * cross * shrunk[1].mT
-    left = np.stack([_leading(one @ one.T, k) for one in product])
+    left = _leading(lambda block: product @ (product.mT @ block), product.shape[:2], k)
     root = np.sqrt(np.linalg.norm(right := product.mT @ left, axis=1, keepdims=True))
     return [left * root, unit_columns(right) * root]

@@ -4,6 +4,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from pcca.inference.data.compressed import regress
 from pcca.inference.data.links import Linked
 from pcca.inference.evidence.adjusted import Rows
 from pcca.inference.evidence.filling import completed
@@ -36,7 +37,10 @@ def coefficients(study: Study, point: Params, linear: int) -> list[Spread]:
             out.append(_linked(study, view, own, linear))
             continue
         missing, (error, df) = np.isnan(y), np.empty((2, y.shape[1], linear))
-        for columns in alike(missing.T) if linear else []:
+        groups = alike(missing.T) if linear else []
+        if len(groups) > x.shape[1] ** 2 and len(np.unique(sample.unit)) == sample.n_rows:
+            groups, (error, df) = [], _by_column(x, y)
+        for columns in groups:
             rows = ~missing[:, columns[0]]
             unit = np.unique(sample.unit[rows], return_inverse=True)[1]
             units = Rows(basis(x[rows]), unit, sample.weight[rows])
@@ -57,9 +61,7 @@ def _linked(study: Study, view: ViewParams, own: Linked, linear: int) -> Spread:
     rows = Rows(x, study.sample.unit, study.sample.weight)
     weight, pull = own.outcomes.about(fitted := x @ link.effects.T, None, link.dispersion).sites
     inverse = np.linalg.inv(grams(x, weight) + np.eye(x.shape[1]) / LINK_SD**2)
-    leverage = weight * (
-        (x[:, :, None] * x[:, None, :]).reshape(len(x), -1) @ inverse.reshape(len(inverse), -1).T
-    )
+    leverage = weight * _leverages(x, inverse)
     left, variance = (
         np.maximum(1 - rows.sums(leverage) / (1 if rows.are_units else x.shape[1]), 0.1),
         [],
@@ -76,6 +78,31 @@ def _linked(study: Study, view: ViewParams, own: Linked, linear: int) -> Spread:
     return Spread(
         value, value, error / own.scale[:, None], max(min(rows.units, rows.df + 1) - 1, 1)
     )
+
+
+def _by_column(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+    """`_errors` of independent rows, for all columns at once where each has its own gaps."""
+    seen, scale = ~np.isnan(y), np.linalg.norm(x, axis=0)
+    x, fit = x / scale, regress(x, y, ~seen, seen.sum(axis=0))
+    inverse = np.linalg.pinv(squares := grams(x, seen), rtol=RANK_TOLERANCE**2, hermitian=True)
+    kept = 1 - _leverages(x, inverse)
+    scales = seen * (kept >= _ALONE) / np.maximum(kept, _ALONE)
+    pooled = seen * (kept < _ALONE) * fit.scale() ** 2
+    error, df = np.empty((2, y.shape[1], x.shape[1] - 1))
+    for j in range(1, x.shape[1]):
+        size = seen * (x @ inverse[:, j].T) ** 2
+        variance = np.sum(size * (fit.residuals**2 * scales + pooled), axis=0)
+        doubt = np.sum(size**2 * scales, axis=0) / (size.sum(axis=0) ** 2 + TINY)
+        measured = np.einsum("dq,dq->d", inverse[:, j], squares[:, j]) > 1 - RANK_TOLERANCE
+        error[:, j - 1] = np.where(measured, np.sqrt(variance) / scale[j], np.inf)
+        df[:, j - 1] = 1 / np.clip(doubt, 1 / np.maximum(fit.df, 1), 1)
+    return error, df
+
+
+def _leverages(x: np.ndarray, inverses: np.ndarray) -> np.ndarray:
+    return (x[:, :, None] * x[:, None, :]).reshape(len(x), -1) @ inverses.reshape(
+        len(inverses), -1
+    ).T
 
 
 def _errors(x: np.ndarray, y: np.ndarray, rows: Rows, classical: bool) -> tuple[np.ndarray, ...]:

@@ -83,14 +83,16 @@ class Stepwise:
         wider = self.ranks[0] >= self.ranks[1]
         return (self.rows, self.a, self.b) if wider else (self.rows, self.b, self.a)
 
-    def by_flips(self, count: int, seed: int) -> np.ndarray:
+    def by_flips(self, count: int) -> np.ndarray:
+        """The flips are the same under every seed, so that none can be picked to pass."""
         if max(self.ranks) <= MOST_FLIPPED:
-            rng = np.random.default_rng(seed)
+            rng = np.random.default_rng(0)
             return self._rearranged(rearranging.flips(*self._sides(), count, rng))
-        # Over so many columns the null only stretches, and its mean says by how much.
+        # Over so many columns the null only stretches, and its mean says by how much. After the
+        # first step that is too rough for a statistic whose spread is a thousandth of its mean.
         ratio = max(next(self._excess())[0], 1)
         deflated = np.sqrt(1 - (1 - self.tests.correlation**2) ** (1 / ratio))
-        return classical.sequential(deflated, *self.ranks, self.rows.df).p_wilks
+        return classical.sequential(deflated, *self.ranks, self.rows.df).p_wilks[:1]
 
     def by_permutations(self, count: int, seed: int, blocks: np.ndarray) -> np.ndarray:
         rng = np.random.default_rng(seed)

@@ -1,6 +1,5 @@
 """Finding a study's independent units, and testing on them."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -102,7 +101,7 @@ def examine(sample: Sample, spec: Spec, design: Design) -> Study:
             if without_order.total < shared.total:
                 adjusted, tests, shared = plain.in_units(sample.unit), as_given, without_order
                 timing = Timing(timing.dependent, phi=timing.phi)
-    return Study(sample, design, replace(adjusted), timing, gross, tests, shared)
+    return Study(sample, design, adjusted.trimmed(), timing, gross, tests, shared)
 
 
 def _tested(

@@ -93,7 +93,7 @@ class Tester(NamedTuple):
             name, sets = "sign flips", self._sets(pair)
             if most := min(filter(None, (own.bearable for own in sets.values())), default=0):
                 sets = {"leading components": _stepwise(pair, [most] * 2)}
-            table = [own.by_flips(spec.rearrangements, spec.seed) for own in sets.values()]
+            table = [own.by_flips(spec.rearrangements) for own in sets.values()]
         if blocks is not None:
             how, name = (spec.rearrangements, spec.seed, blocks), "permutation"
             table = list(map(np.maximum, table, (s.by_permutations(*how) for s in sets.values())))

@@ -69,12 +69,6 @@ def matched(own: Candidate, folds: Folds) -> Candidate:
     return _turned(own, folds, np.stack(maps))
 
 
-def last(own: Candidate, folds: Folds) -> Candidate:
-    """Only the last component."""
-    fits, *_, k = own.grams.shape
-    return _times(own, folds, [np.tile(np.eye(k)[:, -1:], (fits, 1, 1))] * len(own.weights))
-
-
 def standardised(own: Candidate, folds: Folds, views: Sequence[int]) -> Candidate:
     """With variates of variance 1 on each fit's rows."""
     maps = []

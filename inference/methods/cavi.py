@@ -9,12 +9,12 @@ import numpy as np
 
 from pcca.inference.arrays import Array, invert, namespace
 from pcca.inference.data.compressed import Compressed
-from pcca.inference.linalg import count_spikes, principal
+from pcca.inference.linalg import EDGE_MARGIN, count_spikes, principal
 from pcca.inference.methods import iterate, latent, reparam, sparse, updates
 from pcca.inference.methods.bound import View, bound, residual_scatter
 from pcca.inference.methods.iterate import Ascent, Stopping, best
 from pcca.inference.methods.mean_field import MeanField
-from pcca.inference.methods.problem import Problem, pose
+from pcca.inference.methods.problem import Problem, chunked, pose
 from pcca.inference.methods.start import CLEAR, starts
 from pcca.inference.methods.updates import Given, Statistics
 from pcca.inference.parts import forms
@@ -109,7 +109,7 @@ def step(problem: Problem, scheme: Scheme, state: State) -> tuple[State, Array]:
 
 
 def _stopping(data: Compressed, spec: Spec) -> Stopping:
-    how, cells = spec.climbing, data.n * sum(data.widths)
+    how, cells = spec.climbing, data.n * sum(data.true_widths)
     return Stopping(0.0, how.tolerance) if how.relative else Stopping(how.tolerance * cells)
 
 
@@ -127,8 +127,8 @@ Maker = Callable[[Compressed, Spec, int], Engine]
 
 
 def conjugate(data: Compressed, spec: Spec, k: int) -> Engine:
-    how, (narrow, widen) = spec.climbing, _narrowed(data, spec)
-    problem = pose(narrow, spec.noise, spec.hyper, data.widths)
+    how, (narrow, widen), widths = spec.climbing, _narrowed(data, spec), data.true_widths
+    problem = chunked(pose(narrow, spec.noise, spec.hyper, widths))
 
     def q(state: State) -> MeanField:
         return MeanField.of(tuple(map(_widened, state.views, widen)), data, spec)
@@ -139,8 +139,8 @@ def conjugate(data: Compressed, spec: Spec, k: int) -> Engine:
     if spec.init:
         states: Iterator[State] = iter([resumed(None, spec.init.factors(data, problem, k))])
     else:
-        whiten, columns = spec.noise.correlated, sum(data.widths)
-        zs = starts(narrow, k, how.starts, spec.seed, whiten, how.random_starts, columns)
+        whiten, columns = spec.noise.correlated, sum(widths)
+        zs = starts(narrow, k, how.starts, spec.start_seed, whiten, how.random_starts, columns)
         states = map(partial(init, problem), zs)
     return Engine(states, partial(step, problem), resumed, q)
 
@@ -189,10 +189,24 @@ def _doubled(data: Compressed, spec: Spec, needed: int) -> int:
     return min(most, FIRST_BOUND * 2 ** max(0, int(np.ceil(np.log2(needed / FIRST_BOUND)))))
 
 
+def _spikes(residuals: np.ndarray, df: int, most: int, margin: float) -> int:
+    values = principal(residuals, most)[1]
+    return count_spikes(values, (df, residuals.shape[1]), np.sum(residuals**2), margin)
+
+
 def _first_bound(data: Compressed, spec: Spec, n_shared: int) -> int:
+    """The default leaves two factors to spare beyond those that are tested or plain to see."""
     if spec.n_components is not None:
         return spec.n_components
-    return _doubled(data, spec, max(n_shared + 1, spec.init.n_components if spec.init else 0))
+    most = spec.most_components(data.widths, data.residual_df)
+    if spec.init:
+        return min(max(n_shared + 1, spec.init.n_components), most)
+    if not spec.compete:
+        return _doubled(data, spec, n_shared + 1)
+    if spec.noise.correlated:
+        return min(n_shared + 2, most)
+    plain = (_spikes(y, data.residual_df, 4 * FIRST_BOUND, CLEAR) for y in data.residuals())
+    return min(max(n_shared + sum(max(own - n_shared, 0) for own in plain) + 2, FIRST_BOUND), most)
 
 
 def path(
@@ -215,18 +229,12 @@ def fit(data: Compressed, spec: Spec, n_shared: int = 0, engine: Maker = conjuga
     )
 
     def has_room(q: MeanField) -> bool:
-        fixed = spec.n_components is not None or spec.noise.correlated
+        fixed = spec.n_components is not None or spec.noise.correlated or spec.forecasts
         return fixed or k == most or not q.active().all()
 
     while not has_room((posterior := run(data, spec, k, has_room, engine)).factors):
-        residuals = np.hstack(data.residuals())
-        shape, values = (data.residual_df, residuals.shape[1]), principal(residuals, 10 * k)[1]
-        spikes = partial(count_spikes, values, shape, np.sum(residuals**2))
-        # Real spectra tail off without a gap, and the default's ridge takes the tail far sooner.
-        if spec.compete and spikes(CLEAR) < k:
-            break
-        k = _doubled(data, spec, max(k + 1, spikes(CLEAR) + 1 if spec.compete else spikes() // 2))
-        spec = spec._replace(init=None)
+        spikes = _spikes(np.hstack(data.residuals()), data.residual_df, 10 * k, EDGE_MARGIN)
+        k, spec = _doubled(data, spec, max(k + 1, spikes // 2)), spec._replace(init=None)
     if spec.init and posterior.factors.active().sum() < min(n_shared, k):
         # A factor that the earlier fit switched off stays off, so see if a cold start gains a nat.
         cold = fit(data, spec._replace(init=None), n_shared, engine)

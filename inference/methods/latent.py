@@ -30,14 +30,19 @@ class Rows(NamedTuple):
 
 def condition(problem: Problem, gaps: Patterns, given: Given, prior: tuple | None = None) -> Rows:
     """`prior` is the precision and the linear term of z before these views, if not N(0, I)'s."""
-    p, views = problem.x.shape[1], []
+    p, views, terms = problem.x.shape[1], [], []
     precision, linear = prior or (np.eye(len(given.grams[0]) - p), 0.0)
     for y, holes, present, w, lam, gram in zip(problem.ys, *gaps[:2], *given, strict=True):
         view = missing_cells(holes, w[:, p:], lam)
-        precision = precision + present[:, None, None] * gram[p:, p:] - view.lost
+        mask, lost = view.lost()
+        terms += [(present[:, None], gram[None, p:, p:]), *[(mask, -lost)] * (mask is not None)]
+        precision = precision - lost if mask is None else precision
         linear += filled(view, y, problem.x @ w[:, :p].T, lam) @ forms.times(lam, w[:, p:])
         linear -= present[gaps.pattern, None] * problem.x @ gram[:p, p:]
         views.append(view)
+    if terms:  # one product for all the views, since writing each pattern's matrix is what costs
+        xp, (weights, matrices) = namespace(linear), zip(*terms, strict=True)
+        precision = precision + xp.tensordot(xp.concat(weights, axis=1), xp.concat(matrices), 1)
     root, logdet = inverse_root(precision)
     return Rows(by_pattern(root @ root.mT, gaps.pattern, linear), root, logdet, views)
 
@@ -73,6 +78,12 @@ def expect(problem: Problem, given: Given) -> Statistics:
     if gaps is None:
         q = updates.latent(given, p)
         return updates.statistics(problem, q.mean(problem.x, problem.ys), q.covariance)
+    if problem.chunks:
+        uu, yu, yy, entropy, by_view = zip(
+            *(expect(own, given) for _, own in problem.chunks), strict=True
+        )
+        totals = (tuple(map(sum, zip(*each, strict=True))) for each in (yu, yy, by_view))
+        return Statistics(sum(uu), next(totals), next(totals), sum(entropy), next(totals))
     return moments(problem, gaps, given, condition(problem, gaps, given))
 
 

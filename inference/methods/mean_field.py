@@ -21,6 +21,7 @@ from pcca.inference.spec import Spec
 from pcca.models.priors import Hyper
 
 KIND = "mean-field approximation, narrower than the posterior"
+_ROW_DRAWS = 500 * posterior.PREDICTIVE_DRAWS
 
 
 class Shape(NamedTuple):
@@ -97,7 +98,9 @@ class MeanField(NamedTuple):
 
     def predictive(self) -> Params:
         rng = np.random.default_rng([self.seed, 1])
-        weights, noises, _ = self._sample(min(posterior.PREDICTIVE_DRAWS, self.n_draws), rng)
+        # The parameters' uncertainty falls with the rows, and fewer draws of it then do as well.
+        wanted = np.clip(_ROW_DRAWS // self.shape.n, 8, posterior.PREDICTIVE_DRAWS)
+        weights, noises, _ = self._sample(min(int(wanted), self.n_draws), rng)
         return self.shape.drawn(weights, noises, rng)
 
     def with_priors(self, kind: str, values: Sequence, rng: np.random.Generator) -> Draws:

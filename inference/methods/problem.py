@@ -12,6 +12,8 @@ from pcca.inference.parts.known import Known
 from pcca.inference.parts.noise import Noise
 from pcca.models.priors import Hyper
 
+_PATTERNS = 2000  # enough to outweigh Python's own time
+
 
 class Patterns(NamedTuple):
     """For each view, its holes and which patterns have some of it; one that a row lacks has no
@@ -24,7 +26,10 @@ class Patterns(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Each tuple has an entry for each view; `ards`, `noises` and `known` are its priors."""
+    """Each tuple has an entry for each view; `ards`, `noises` and `known` are its priors.
+
+    With many patterns of gaps, `chunks` has some rows at a time, and a problem of those alone.
+    """
 
     x: Array
     ys: tuple[Array, ...]
@@ -36,6 +41,7 @@ class Problem(NamedTuple):
     noises: tuple[Noise, ...]
     gaps: Patterns | None
     known: tuple[Known | None, ...]
+    chunks: tuple[tuple[np.ndarray, "Problem"], ...] = ()
 
     def with_priors(
         self, hyper: tuple[Hyper, ...], widths: tuple[int, ...], intercepts: int
@@ -61,3 +67,21 @@ def pose(
     noises = tuple(map(noise.prior, hyper, widths))
     problem = Problem(data.x, ys, yy, data.n, data.view_rows, widths, (), noises, gaps, ())
     return problem.with_priors(hyper, widths, data.intercepts)
+
+
+def chunked(problem: Problem) -> Problem:
+    """Each pattern has matrices of its own, which a chunk's keep in cache. Like numbers of holes
+    go together, since all of a chunk's are padded to the most."""
+    if (gaps := problem.gaps) is None or len(gaps.counts) < 2 * _PATTERNS:
+        return problem
+    order, chunks = np.argsort(sum(own.mask.sum(axis=1) for own in gaps.holes), kind="stable"), []
+    place = np.argsort(order)[gaps.pattern]
+    for start in range(0, len(order), _PATTERNS):
+        some = order[start : start + _PATTERNS]
+        rows = np.flatnonzero((start <= place) & (place < start + _PATTERNS))
+        pattern, counts = place[rows] - start, gaps.counts[some]
+        holes = tuple(Holes.of(own.mask[some] > 0, pattern, counts) for own in gaps.holes)
+        own = Patterns(holes, tuple(present[some] for present in gaps.present), pattern, counts)
+        ys = tuple(y[rows] for y in problem.ys)
+        chunks.append((rows, problem._replace(x=problem.x[rows], ys=ys, gaps=own)))
+    return problem._replace(chunks=tuple(chunks))

@@ -5,7 +5,7 @@ from functools import partial
 
 from pcca.inference.data.compressed import Compressed, by_row
 from pcca.inference.data.sample import Sample
-from pcca.inference.methods import cavi, gibbs, polya, ppcca, selection, weighted
+from pcca.inference.methods import cavi, coarse, gibbs, polya, ppcca, selection, weighted
 from pcca.inference.posterior import Posterior
 from pcca.inference.spec import Spec
 
@@ -21,9 +21,9 @@ def run(
         counted = data._replace(n=data.n + 1)
         start = ppcca.fit(counted, spec, _dimension(sample, counted, spec))
     elif sample.linked:
-        return _with_links(sample, spec, weighted.fit(sample, spec, n_shared))
+        return _with_links(sample, spec, coarse.fit(sample, data, spec, n_shared))
     else:
-        start = cavi.fit(data, spec, n_shared)
+        start = coarse.fit(sample, data, spec, n_shared)
     if spec.method == "gibbs":
         return gibbs.fit(data, spec, start)
     if not spec.shows_posterior:

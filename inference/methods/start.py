@@ -25,7 +25,7 @@ def starts(
     left = data.residuals() if data.residual_df > 1 else data.ys  # lags can outnumber the rows
     scaled = [principal(r)[0] if whiten else r / (np.linalg.norm(r) + TINY) for r in left]
     joined = np.hstack(scaled)
-    vectors, values = principal(joined, None if min(joined.shape) < 1000 else 10 * k)
+    vectors, values = principal(joined, None if min(joined.shape) < 500 else 4 * k)
     # Fix the signs by the data, so that they do not hang on rounding inside LAPACK.
     vectors = vectors * np.where(np.sum(vectors**2 * vectors, axis=0) < 0, -1, 1)
     # A column started on the largest noise component lingers there; a random one soon dies.

@@ -161,12 +161,14 @@ def engine(sample: Sample, data: Compressed, spec: Spec, k: int) -> cavi.Engine:
     def resumed(state: State, views: tuple[View, ...]) -> State:
         return settled(problem, views, {m: own.sites for m, own in state.local.items()})
 
-    zs = starts(data, k, how.starts, spec.seed, False, how.random_starts)
+    zs = starts(data, k, how.starts, spec.start_seed, False, how.random_starts)
     states: Iterator[State] = (init(problem, sample.linked, z) for z in zs)
     if spec.init and spec.init.views and k == spec.init.n_components:
-        state = next(states)
+        state = init(problem, sample.linked, np.zeros((data.n, k)))
         for _ in range(_FINDING_SITES):
-            state = resumed(state, spec.init.views)
+            before, state = state.bound, resumed(state, spec.init.views)
+            if abs(state.bound - before) < 100 * how.tolerance * data.cells:
+                break
         states = iter([state])
     return cavi.Engine(states, partial(step, problem), resumed, q)
 

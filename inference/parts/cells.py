@@ -4,6 +4,8 @@ With L the noise precision and A the inverse of its missing block (zero elsewher
 cells have precision L - L A L, and the missing ones are N(y - A L (y - W u), A).
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,11 +39,15 @@ def by_pattern(matrices: Array, pattern: np.ndarray, rows: Array) -> Array:
     return xp.einsum("nab,nb->na", matrices[pattern], rows)
 
 
-class Independent:
-    """Under noise that is not correlated, where A = diag(mask / tau).
+def through(w: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """The (patterns, d) variances of W z, for each pattern's covariance of z."""
+    if len(covariances) < w.shape[1]:
+        return np.sum(w @ covariances * w, axis=-1)
+    return np.tensordot(covariances, w[:, :, None] * w[:, None, :], ((1, 2), (1, 2)))
 
-    `lost` is the information on z that each pattern lacks, W_z' L A L W_z.
-    """
+
+class Independent:
+    """Under noise that is not correlated, where A = diag(mask / tau)."""
 
     def __init__(self, holes: Holes, w_z: Array, precision: Array) -> None:
         xp = namespace(w_z, precision)
@@ -49,11 +55,15 @@ class Independent:
         self.variance = xp.broadcast_to(1 / precision, (len(w_z), 1))
         # The same sums either way; with few patterns, this order needs far less memory.
         self.few = len(holes.mask) < w_z.shape[1]
-        if self.few:
-            self.lost = (holes.mask[:, None, :] * w_z.T) @ (precision * w_z)
-        else:
-            self.lost = xp.tensordot(holes.mask, w_z[:, :, None] * (precision * w_z)[:, None], 1)
+        self.scaled = precision * w_z
         self.entropy = holes.mask @ (xp.log(self.variance[:, 0]) + LOG_2PI + 1) / 2
+
+    def lost(self) -> tuple[Array | None, Array]:
+        """The information on z that each pattern lacks, W_z' L A L W_z: as the weights of some
+        matrices, or without weights, as each pattern's own."""
+        if self.few:
+            return None, (self.holes.mask[:, None, :] * self.w_z.T) @ self.scaled
+        return self.holes.mask, self.w_z[:, :, None] * self.scaled[:, None]
 
     def solve(self, rows: Array) -> Array:
         """Each row times its A."""
@@ -72,8 +82,15 @@ class Independent:
         counts = weight.sum(axis=1, keepdims=True)
         return yz, noise.outer(yz, self.w_z) + noise.outer(counts, self.variance)
 
-    def covariance_times(self, covariance: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Cov(y, y) @ weights, summed over the rows."""
+    def variances(self, covariance: np.ndarray) -> np.ndarray:
+        """Each pattern's, of its missing cells."""
+        return self.holes.mask * (self.variance.T + through(self.w_z, covariance))
+
+    def multiplier(self, covariance: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """What multiplies by Cov(y, y), summed over the rows."""
+        return partial(self._times, covariance)
+
+    def _times(self, covariance: np.ndarray, weights: np.ndarray) -> np.ndarray:
         weight = self.holes.mask.T * self.holes.counts
         slopes = np.tensordot(self.holes.mask, self.w_z[:, :, None] * weights[:, None, :], 1)
         through_z = np.einsum("da,dak->dk", self.w_z, np.tensordot(weight, covariance @ slopes, 1))
@@ -91,8 +108,10 @@ class Correlated:
         self.root, logdet = inverse_root(block + ~real[:, None, :] * np.eye(index.shape[1]))
         self.inverse = self.root @ self.root.mT
         self.half = self.root.mT @ xp.pad(precision @ w_z, ((0, 1), (0, 0)))[index]
-        self.lost = self.half.mT @ self.half
         self.entropy = logdet + real.sum(axis=1) * (LOG_2PI + 1) / 2
+
+    def lost(self) -> tuple[None, Array]:
+        return None, self.half.mT @ self.half
 
     def _apply(self, matrices: Array, rows: Array) -> Array:
         padded = namespace(rows).pad(rows, ((0, 0), (0, 1)))
@@ -115,8 +134,14 @@ class Correlated:
         yy = add_at(size**2, index * size + index.mT, counts * (cross @ slope.mT + self.inverse))
         return yz.reshape(size, k)[:-1], yy.reshape(size, size)[:-1, :-1]
 
-    def covariance_times(self, covariance: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return self.spread(covariance)[1] @ weights
+    def variances(self, covariance: np.ndarray) -> np.ndarray:
+        slope, out = self.root @ self.half, np.zeros((len(self.root), self.width + 1))
+        own = np.sum(slope @ covariance * slope, axis=-1) + np.einsum("pjj->pj", self.inverse)
+        np.put_along_axis(out, self.holes.columns, own, axis=1)
+        return out[:, :-1]
+
+    def multiplier(self, covariance: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        return partial(np.matmul, self.spread(covariance)[1])
 
 
 Cells = Independent | Correlated

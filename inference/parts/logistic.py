@@ -63,6 +63,9 @@ class Outcomes:
         self.rows, self.columns = np.nonzero(~np.isnan(y))
         self.values = y[self.rows, self.columns]
 
+    def subset(self, rows: np.ndarray) -> "Outcomes":
+        return Outcomes(self.y[rows], self.offset[rows])
+
     def _dense(self, values: np.ndarray) -> np.ndarray:
         out = np.zeros(self.y.shape)
         out[self.rows, self.columns] = values

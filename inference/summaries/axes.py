@@ -8,7 +8,7 @@ from pcca.inference.linalg import TINY
 
 MOST_COLUMNS = 1000  # varimax weighs fourth powers, so the largest loadings decide it
 _NATS = 2  # what simple loadings may cost in fit: as much as a test at 5% lets pass
-_SETTLED = 1e-4  # radians, which is far below any axis's sampling error
+_SETTLED = 1e-3  # radians, which is far below any axis's sampling error
 _MOST_SWEEPS = 30  # axes that still drift then are ones that the criterion cannot tell apart
 
 
@@ -33,7 +33,8 @@ def turn(grams: np.ndarray, loadings: np.ndarray | None = None, df: float = 1.0)
     """
     fits, _, k, _ = grams.shape
     out = np.tile(np.eye(k), (fits, 1, 1))
-    own = np.zeros((fits, k, 1)) if loadings is None else loadings.mT
+    own = np.zeros((fits, k, 1)) if loadings is None else loadings.mT.copy()
+    grams = grams.copy()
     usual = np.mean((2 * np.mean(own**2, axis=1)) ** 2, axis=-1)[:, None] + TINY
     for _ in range(_MOST_SWEEPS):
         largest = 0.0
@@ -42,10 +43,13 @@ def turn(grams: np.ndarray, loadings: np.ndarray | None = None, df: float = 1.0)
             squares = (own[:, p] + 1j * own[:, q]) ** 2
             simple = np.mean(squares * squares, axis=-1) - np.mean(squares, axis=-1) ** 2
             angle = np.angle(df * fit.sum(axis=1) / 16 + _NATS * simple / usual) / 4
-            step = np.tile(np.eye(k), (fits, 1, 1))
-            step[:, p, p] = step[:, q, q] = np.cos(angle)
-            step[:, q, p], step[:, p, q] = np.sin(angle), -np.sin(angle)
-            out, own, grams = out @ step, step.mT @ own, step.mT[:, None] @ grams @ step[:, None]
+            cos, sin = np.cos(angle), np.sin(angle)
+            for rows in (out.mT, own, grams, grams.mT):
+                c, s = (
+                    np.expand_dims(one, (1, -1) if rows.ndim == 4 else -1) for one in (cos, sin)
+                )
+                first, second = rows[..., p, :], rows[..., q, :]
+                rows[..., p, :], rows[..., q, :] = c * first + s * second, c * second - s * first
             largest = max(largest, np.abs(angle).max())
         if largest < _SETTLED:
             break

@@ -1,17 +1,22 @@
 """What fitted parameters say of rows, given whichever cells the rows have."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 from pcca.inference.arrays import LOG_2PI
+from pcca.inference.data.compressed import by_pattern, by_row
+from pcca.inference.data.sample import Sample
 from pcca.inference.linalg import alike
+from pcca.inference.methods import latent
+from pcca.inference.methods.problem import Problem, chunked, pose
+from pcca.inference.methods.updates import Given
 from pcca.inference.parts import forms
+from pcca.inference.parts.cells import through
+from pcca.inference.parts.diagonal import Diagonal
 from pcca.inference.posterior import Params, ViewParams
-
-_VALUES_A_STEP = 4_000_000
 
 
 class Conditional(NamedTuple):
@@ -29,21 +34,68 @@ class Conditional(NamedTuple):
         return logsumexp(self.log_density, axis=0) - np.log(len(self.log_density))
 
 
+class Under(NamedTuple):
+    """Some rows under one set of parameters: their q(z), and `Conditional`'s parts by view."""
+
+    z: latent.Rows
+    means: list[np.ndarray]
+    variances: list[np.ndarray]
+    solved: list[np.ndarray]
+    log_density: np.ndarray
+
+
+def posed(x: np.ndarray, ys: Sequence[np.ndarray], each_row: bool = False) -> Problem:
+    """Rows with NaN in their gaps, by pattern or with `each_row` as its own."""
+    ones = np.ones(len(x))
+    sample = Sample(np.column_stack([ones, x]), tuple(ys), np.arange(len(x)), ones)
+    return pose((by_row if each_row else by_pattern)(sample), Diagonal, ())
+
+
+def under(problem: Problem, params: Params, prior: tuple | None = None) -> Under:
+    """`prior` is as for `latent.condition`; the density is then that at z's mean."""
+    gaps = problem.gaps
+    assert gaps is not None
+    given = Given.values([view.weights(1) for view in params], [view.noise for view in params])
+    z = latent.condition(problem, gaps, given, prior)
+    u, covariance = np.hstack([problem.x, z.mean]), z.root @ z.root.mT
+    out, constant = Under(z, [], [], [], -np.sum(z.mean**2, axis=1) / 2), z.logdet
+    for m, (view, cells, y, w, lam, _) in enumerate(
+        zip(params, z.views, problem.ys, *given, strict=True)
+    ):
+        present, mean = gaps.present[m], u @ w.T
+        residual = (latent.filled(cells, y, mean, lam) - mean) * present[gaps.pattern, None]
+        out.solved.append(forms.times(lam, residual.T).T)
+        out.log_density[:] -= np.einsum("nd,nd->n", residual, out.solved[-1]) / 2
+        whole = forms.logdet(view.noise) + len(w) * LOG_2PI
+        constant = constant - present * whole / 2 + cells.entropy - cells.holes.mask.sum(axis=1) / 2
+        variance = cells.variances(covariance)
+        if (absent := present == 0).any():
+            variance[absent] = view.noise_variance() + through(view.loadings, covariance[absent])
+        out.means.append(mean + residual)
+        out.variances.append(variance[gaps.pattern])
+    return out._replace(log_density=out.log_density + constant[gaps.pattern])
+
+
+def each(draws: Params) -> Iterator[Params]:
+    """Of flat draws."""
+    return zip(*(map(ViewParams, *view) for view in draws), strict=True)
+
+
 def condition(draws: Params, x: np.ndarray, ys: list[np.ndarray]) -> Conditional:
     """`draws` has one leading axis; NaN marks a missing cell."""
-    y, n_draws = np.hstack(ys), len(draws[0].mean)
-    out = Conditional(y.copy(), np.zeros(y.shape), np.zeros(y.shape), np.zeros((n_draws, len(y))))
-    missing, step = np.isnan(y), max(1, _VALUES_A_STEP // (n_draws * y.shape[1]))
-    edges = np.cumsum([0, *(part.shape[1] for part in ys)])
-    for group in alike(missing):
-        masks = np.split(missing[group[0]], edges[1:-1])
-        views = [Split(v, mask, e) for v, mask, e in zip(draws, masks, edges, strict=False)]
-        precision = np.eye(draws[0].loadings.shape[-1]) + sum(v.information for v in views)
-        covariance = np.linalg.inv(precision)
-        logdet = np.linalg.slogdet(precision)[1] + sum(v.logdet for v in views)
-        for start in range(0, len(group), step):
-            _fill(out, views, covariance, logdet, x, group[start : start + step])
-    return out
+    y, count, whole = np.hstack(ys), len(draws[0].mean), chunked(posed(x, ys))
+    out = Conditional(*np.zeros((3, *y.shape)), np.zeros((count, len(y))))
+    for rows, problem in whole.chunks or [(slice(None), whole)]:
+        for at, params in enumerate(each(draws)):
+            one = under(problem, params)
+            # Welford's update, since the means' spread is small beside the means.
+            step = np.hstack(one.means) - out.mean[rows]
+            out.mean[rows] += step / (at + 1)
+            out.variance[rows] += (np.hstack(one.variances) + step**2 * (at / (at + 1))) / count
+            out.solved[rows] += np.hstack(one.solved) / count
+            out.log_density[at, rows] = one.log_density
+    gaps = np.isnan(y)
+    return Conditional(np.where(gaps, out.mean, y), out.variance * gaps, out.solved * ~gaps, out[3])
 
 
 def each_from_the_rest(
@@ -61,44 +113,3 @@ def each_from_the_rest(
         free = 1 - inverse @ (w**2).T
         errors = (given - (given @ w * inverse[:, None]) @ w.T) / free[:, None]
         yield rows, seen, errors, noises[:, None] / free
-
-
-class Split:
-    """One view's parameters, divided between observed and missing columns."""
-
-    def __init__(self, view: ViewParams, missing: np.ndarray, start: int) -> None:
-        seen, unseen = np.flatnonzero(~missing), np.flatnonzero(missing)
-        self.seen, self.unseen = start + seen, start + unseen
-        self.own, self.other = view.select(seen), view.select(unseen)
-        self.scaled = self.own.solve_noise(self.own.loadings)
-        self.information = self.own.loadings.mT @ self.scaled
-        self.logdet = forms.logdet(self.own.noise) + len(seen) * LOG_2PI
-        self.slope, self.left = self.other.loadings, self.other.noise_variance()
-        self.cross = forms.between(view.noise, unseen, seen)
-        if self.cross is not None:
-            self.slope = self.slope - self.cross @ self.scaled
-            self.left = self.left - np.sum(self.cross * self.own.solve_noise(self.cross.mT).mT, -1)
-
-
-def _fill(
-    out: Conditional,
-    views: list[Split],
-    covariance: np.ndarray,
-    logdet: np.ndarray,
-    x: np.ndarray,
-    rows: np.ndarray,
-) -> None:
-    x = x[rows].T
-    residuals = [out.mean[np.ix_(rows, v.seen)].T - v.own.fitted(x) for v in views]
-    z = covariance @ sum(v.scaled.mT @ r for v, r in zip(views, residuals, strict=True))
-    out.log_density[:, rows] = -logdet[:, None] / 2
-    for view, residual in zip(views, residuals, strict=True):
-        solved = view.own.solve_noise(residual) - view.scaled @ z
-        out.log_density[:, rows] -= np.sum(residual * solved, axis=1) / 2
-        out.solved[np.ix_(rows, view.seen)] = solved.mean(axis=0).T
-
-        mean = view.other.fitted(x) + view.other.loadings @ z
-        mean += 0 if view.cross is None else view.cross @ solved
-        variance = view.left + np.sum(view.slope @ covariance * view.slope, axis=-1)
-        out.mean[np.ix_(rows, view.unseen)] = mean.mean(axis=0).T
-        out.variance[np.ix_(rows, view.unseen)] = variance.mean(axis=0) + mean.var(axis=0).T

@@ -1,113 +1,82 @@
 """What fitted parameters say of rows, where some views are binary or counts."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from pcca.inference.arrays import inverse_root
 from pcca.inference.data.links import Linked
-from pcca.inference.linalg import alike
-from pcca.inference.parts.logistic import Sites, averaged
-from pcca.inference.posterior import Params, ViewParams, apply
-from pcca.inference.summaries.conditional import Split
+from pcca.inference.methods import latent
+from pcca.inference.parts.cells import through
+from pcca.inference.parts.logistic import Local, Sites, averaged
+from pcca.inference.posterior import Params, ViewParams
+from pcca.inference.summaries.conditional import Under, each, posed, under
 
 _STEPS = 30  # of the weights, which settle in about ten
 _SETTLED = 1e-3  # of a standard deviation of z
 _SHARE = 0.7  # of each step; a whole one makes the weights of well-predicted cells swing
 
 
-class _Rows(NamedTuple):
-    """Each row's q(z), and its Gaussian cells' log density less q's divergence from N(0, I)."""
-
-    mean: np.ndarray
-    root: np.ndarray
-    log_density: np.ndarray
-
-    def through(self, fitted: np.ndarray, slope: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and variance of fitted + slope z."""
-        covariance = (self.root @ self.root.mT).reshape(len(self.root), -1)
-        squares = (slope[:, :, None] * slope[:, None, :]).reshape(len(slope), covariance.shape[1])
-        return fitted + self.mean @ slope.T, covariance @ squares.T
-
-
-class _Under:
-    """Rows under one set of parameters. A linked view's are put back on the link's scale."""
+class _Rows:
+    """Under one set of parameters at a time. A linked view's are put back on the link's scale."""
 
     def __init__(
-        self, params: Params, x: np.ndarray, ys: list[np.ndarray], linked: Sequence[Linked | None]
-    ):
-        self.x, self.ys, self.params = x, ys, params
-        self.linked = {m: own for m, own in enumerate(linked) if own}
-        self.slopes = {m: params[m].loadings * own.scale[:, None] for m, own in self.linked.items()}
-        self.fitted = {m: params[m].fitted(x.T).T * own.scale for m, own in self.linked.items()}
-        n, k = len(x), params[0].loadings.shape[1]
-        self.precision, self.linear, self.constant = (
-            np.zeros((n, k, k)),
-            np.zeros((n, k)),
-            np.zeros(n),
-        )
-        for _, rows, split, residual in self.gaussian():
-            self.precision[rows] += split.information
-            self.linear[rows] += residual.T @ split.scaled
-            self.constant[rows] -= (
-                split.logdet + np.sum(residual * split.own.solve_noise(residual), 0)
-            ) / 2
+        self, x: np.ndarray, ys: list[np.ndarray], linked: Sequence[Linked | None]
+    ) -> None:
+        self.x, self.linked = x, {m: own for m, own in enumerate(linked) if own}
+        self.plain = [m for m in range(len(ys)) if m not in self.linked]
+        self.problem = posed(x, [ys[m] for m in self.plain], each_row=True)
 
-    def gaussian(self) -> Iterator[tuple[int, np.ndarray, Split, np.ndarray]]:
-        """For each Gaussian view and pattern of gaps: its rows, and their observed residuals."""
-        for m, (view, y) in enumerate(zip(self.params, self.ys, strict=True)):
-            for rows in [] if m in self.linked else alike(np.isnan(y)):
-                split = Split(view, np.isnan(y[rows[0]]), 0)
-                yield (
-                    m,
-                    rows,
-                    split,
-                    y[np.ix_(rows, split.seen)].T - split.own.fitted(self.x[rows].T),
-                )
+    def _line(self, params: Params, m: int) -> tuple[np.ndarray, np.ndarray]:
+        """The linear predictor at z = 0, and its slopes."""
+        scale = self.linked[m].scale
+        return params[m].fitted(self.x.T).T * scale, params[m].loadings * scale[:, None]
 
-    def dispersion(self, m: int) -> np.ndarray | None:
-        link, scale = self.linked[m].link, self.linked[m].scale
-        value = self.params[m].noise_variance() * scale**2 - link.floor
-        return None if link.dispersion is None else np.maximum(value, 1e-9)
-
-    def rows(self, sites: dict[int, Sites]) -> _Rows:
-        precision, linear = self.precision + np.eye(self.linear.shape[1]), self.linear.copy()
+    def given(self, params: Params, sites: dict[int, Sites]) -> Under:
+        """Its density is the Gaussian cells' under q(z), less q's divergence from N(0, I)."""
+        n, k = len(self.x), params[0].loadings.shape[1]
+        precision, linear = np.zeros((n, k, k)), np.zeros((n, k))
         for m, (weight, pull) in sites.items():
-            w = self.slopes[m]
+            fitted, w = self._line(params, m)
             precision += np.tensordot(weight, w[:, :, None] * w[:, None, :], 1)
-            linear += (pull - weight * self.fitted[m]) @ w
-        root, logdet = inverse_root(precision)
-        mean = np.einsum("nab,nb->na", root, np.einsum("nab,na->nb", root, linear))
-        seconds = root @ root.mT + mean[:, :, None] * mean[:, None, :]
-        squares = np.einsum("nab,nab->n", seconds, self.precision + np.eye(mean.shape[1]))
-        own = self.constant + np.sum(self.linear * mean, axis=1) - squares / 2
-        return _Rows(mean, root, own + logdet + mean.shape[1] / 2)
+            linear += (pull - weight * fitted) @ w
+        own = under(
+            self.problem, tuple(params[m] for m in self.plain), (precision + np.eye(k), linear)
+        )
+        spread = np.sum(precision @ own.z.root * own.z.root, axis=(1, 2))
+        return own._replace(log_density=own.log_density + spread / 2)
 
-    def local(self, rows: _Rows) -> dict:
+    def predictors(
+        self, params: Params, z: latent.Rows
+    ) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        """Their means and variances."""
+        lines, covariance = {m: self._line(params, m) for m in self.linked}, z.root @ z.root.mT
+        return {m: (at + z.mean @ w.T, through(w, covariance)) for m, (at, w) in lines.items()}
+
+    def local(self, params: Params, z: latent.Rows) -> dict[int, Local]:
         return {
-            m: own.outcomes.about(*rows.through(self.fitted[m], self.slopes[m]), self.dispersion(m))
-            for m, own in self.linked.items()
+            m: (own := self.linked[m]).outcomes.about(*moments, dispersion(own, params[m]))
+            for m, moments in self.predictors(params, z).items()
         }
 
-    def sites(self) -> dict[int, Sites]:
-        rows = self.rows({})
-        sites = {m: own.sites for m, own in self.local(rows).items()}
+    def sites(self, params: Params) -> dict[int, Sites]:
+        z = self.given(params, {}).z
+        sites = {m: own.sites for m, own in self.local(params, z).items()}
         for _ in range(_STEPS):
-            before, rows = rows, self.rows(sites)
+            before, z = z, self.given(params, sites).z
             # A first step from a count far above its mean can overshoot without limit.
-            move = rows.mean - before.mean
-            rows = rows._replace(
-                mean=before.mean + move / np.maximum(np.abs(move).max(1, keepdims=True), 1)
-            )
-            sites = {m: sites[m].toward(own.sites, _SHARE) for m, own in self.local(rows).items()}
-            if np.abs(move).max(initial=0) < _SETTLED:
+            longest = np.abs(move := z.mean - before.mean).max(axis=1, keepdims=True)
+            z = z._replace(mean=before.mean + move / np.maximum(longest, 1))
+            fresh = self.local(params, z)
+            sites = {m: sites[m].toward(own.sites, _SHARE) for m, own in fresh.items()}
+            if longest.max(initial=0) < _SETTLED:
                 break
         return sites
 
 
-def _each(draws: Params) -> Iterator[Params]:
-    return (apply(lambda a, at=at: a[at], draws) for at in range(len(draws[0].mean)))  # type: ignore[misc]
+def dispersion(own: Linked, view: ViewParams) -> np.ndarray | None:
+    """A count's, from the noise that stands for it."""
+    value = view.noise_variance() * own.scale**2 - own.link.floor
+    return None if own.link.dispersion is None else np.maximum(value, 1e-9)
 
 
 def log_density(
@@ -119,10 +88,13 @@ def log_density(
 ) -> np.ndarray:
     """Each row's under each draw, with z integrated out by its Gaussian bound. The cells' weights
     are found once, at the `point`."""
-    sites, out = _Under(point, x, ys, linked).sites(), []
-    for under in (_Under(one, x, ys, linked) for one in _each(draws)):
-        rows = under.rows(sites)
-        out.append(rows.log_density + sum(own.log_density for own in under.local(rows).values()))
+    rows, out = _Rows(x, ys, linked), []
+    sites = rows.sites(point)
+    for params in each(draws):
+        own = rows.given(params, sites)
+        out.append(
+            own.log_density + sum(one.log_density for one in rows.local(params, own.z).values())
+        )
     return np.array(out)
 
 
@@ -133,23 +105,16 @@ def moments(
     ys: list[np.ndarray],
     linked: Sequence[Linked | None],
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Over the draws, the mean and variance of each missing Gaussian cell, and of each linked
-    cell's linear predictor."""
-    sites, count = _Under(point, x, ys, linked).sites(), len(draws[0].mean)
-    means, squares = ([np.zeros(y.shape) for y in ys] for _ in range(2))
-    for under in (_Under(one, x, ys, linked) for one in _each(draws)):
-        rows = under.rows(sites)
-        found: list[tuple] = [
-            (m, ..., *rows.through(under.fitted[m], under.slopes[m])) for m in under.linked
-        ]
-        for m, at, split, residual in under.gaussian():
-            fitted = split.other.fitted(x[at].T)
-            fitted += 0 if split.cross is None else split.cross @ split.own.solve_noise(residual)
-            mean, variance = _Rows(*(own[at] for own in rows)).through(fitted.T, split.slope)
-            found.append((m, np.ix_(at, split.unseen), mean, variance + split.left))
-        for m, cells, mean, variance in found:
-            means[m][cells] += mean / count
-            squares[m][cells] += (variance + mean**2) / count
+    """Over the draws, the mean and variance of each Gaussian cell, and of each linked cell's
+    linear predictor."""
+    rows, count = _Rows(x, ys, linked), len(draws[0].mean)
+    sites, (means, squares) = rows.sites(point), ([np.zeros(y.shape) for y in ys] for _ in range(2))
+    for params in each(draws):
+        own = rows.given(params, sites)
+        found = dict(zip(rows.plain, zip(own.means, own.variances, strict=True), strict=True))
+        for m, (mean, variance) in (found | rows.predictors(params, own.z)).items():
+            means[m] += mean / count
+            squares[m] += (variance + mean**2) / count
     return means, [np.maximum(s - mean**2, 0) for s, mean in zip(squares, means, strict=True)]
 
 
@@ -160,15 +125,26 @@ def expected(own: Linked, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return np.exp(mean + own.outcomes.offset[:, None] + variance / 2)
 
 
+def simulate(
+    own: Linked, view: ViewParams, x: np.ndarray, z: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """New values (..., row, column) for each draw's parameters and factors `z`."""
+    eta = (view.fitted(x.T).mT + z @ view.loadings.mT) * own.scale
+    if own.link.dispersion is None:
+        return 1 * (rng.logistic(size=eta.shape) < eta)
+    spread = np.maximum(view.noise_variance() * own.scale**2 - own.link.floor, 1e-9)[..., None, :]
+    rate = np.exp(eta + own.outcomes.offset[:, None]) * rng.gamma(1 / spread, spread, eta.shape)
+    return rng.poisson(np.minimum(rate, 1e18))  # beyond which a count overflows
+
+
 def quantile(
     own: Linked, view: ViewParams, mean: np.ndarray, variance: np.ndarray, share: float
 ) -> np.ndarray:
     """Of a new value; of a count, by the negative binomial with its mean and variance."""
     centre = expected(own, mean, variance)
-    if own.link.dispersion is None:
+    if (own_dispersion := dispersion(own, view)) is None:
         return 1.0 * (centre > 1 - share)
     from scipy.stats import nbinom
 
-    dispersion = np.maximum(view.noise_variance() * own.scale**2 - own.link.floor, 0)
-    size = 1 / np.maximum((1 + dispersion) * np.exp(variance) - 1, 1e-9)
+    size = 1 / np.maximum((1 + own_dispersion) * np.exp(variance) - 1, 1e-9)
     return nbinom.ppf(share, size, size / (size + centre))

@@ -89,24 +89,27 @@ class Fit(Tables):
         *,
         groups: Any = None,
         time: Any = "auto",
+        offset: Any = None,
     ) -> pd.DataFrame:
         """Each component's partial correlation with each outcome, given the covariates.
 
         Args:
             outcomes: A table or column of numbers, booleans and categories, joined by label.
                 With `views` as AnnData or MuData, also a list of columns of `obs`.
-            views: With `covariates`, `groups` and `time` as for `pcca.fit`, the rows to score
-                (default: the fitted ones).
+            views: With `covariates`, `groups`, `time` and `offset` as for `pcca.fit`, the rows to
+                score (default: the fitted ones).
 
         A category of three or more levels has a row with its test and multiple correlation, and
         then a row for each level against the rest. `note` says why a row has no test.
         """
         from pcca.results.association import Cohort
 
-        cohort = Cohort(self, views, covariates, groups, time)
+        cohort = Cohort(self, views, covariates, groups, time, offset)
         return cohort.associations(cohort.outcomes(outcomes))
 
-    def annotate(self, data: Any, views: Any = None, covariates: Any = None) -> None:
+    def annotate(
+        self, data: Any, views: Any = None, covariates: Any = None, *, offset: Any = None
+    ) -> None:
         """Write into an AnnData or MuData: `obsm["X_pcca"]`, `varm["pcca_loadings"]`,
         `varm["pcca_q_values"]` and `uns["pcca"]`.
 
@@ -115,7 +118,7 @@ class Fit(Tables):
         """
         from pcca.results.annotation import annotate
 
-        annotate(self, data, self.transform(views, covariates))
+        annotate(self, data, self.transform(views, covariates, offset=offset))
 
     def to_arviz(self, groups: Iterable[str] | None = None) -> "xarray.DataTree":
         """The method's own draws for ArviZ. By default, every group that fits in memory."""
@@ -131,8 +134,8 @@ class Fit(Tables):
 
     @property
     def plot(self) -> "Plots":
-        """Figures: `components()`, `correlations()`, `variance()`, `loadings()`, `scores()` and
-        `convergence()`."""
+        """Figures: `components()`, `correlations()`, `variance()`, `loadings()`, `scores()`,
+        `prior()` and `convergence()`."""
         from pcca.display.plots import Plots
 
         return Plots(self)

@@ -91,6 +91,8 @@ def fit(
     how = (missing, test, seed, progress, auto, likelihood, offset, sparse)
     request = Request(model, method, n_components, prior, options, *how)
     given |= likelihoods.offsets(offset)
+    if not isinstance(views, Digest):
+        likelihoods.check_size(likelihood, views, covariates)
     if not (isinstance(views, Digest) or streaming.is_lazy(views)):
         given |= {"formula": formula, "id_column": id_column, "drop_incomplete": missing == "drop"}
         source = dataset.read(
@@ -141,6 +143,11 @@ def carry_out(planned: Plan, level: float, reached: Posterior | None = None) -> 
         "likelihood": layout.likelihoods,
         "offset": likelihoods.offset_columns(request.offset, layout),
         "own_likelihood": own_rows is not None,
+        "own_discrete": [
+            view.name
+            for view in (own_rows.views if own_rows else ())
+            if view.fixed_noise is not None
+        ],
         "groups": 0 if study.design.groups is None else int(study.design.groups.max()) + 1,
         "added_terms": layout.added.labels if layout.added else [],
         "serially_dependent": [layout.names[m] for m in study.timing.dependent],
@@ -152,6 +159,6 @@ def _is_limiting(result: Result, spec: Spec) -> bool:
     factors = result.posterior.factors
     if result.count.total == result.posterior.n_components:
         return True
-    if factors is None or spec.noise.correlated or (spec.compete and not spec.n_components):
+    if factors is None or spec.noise.correlated or (spec.forecasts and not spec.n_components):
         return False
     return bool(factors.active().all())

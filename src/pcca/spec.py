@@ -13,6 +13,7 @@ from tqdm import tqdm
 from pcca import forking, limits
 from pcca.errors import InputError, listed
 from pcca.inference.data.compressed import Compressed, Regression
+from pcca.inference.evidence import forecast
 from pcca.inference.linalg import independent_columns, principal, unit_columns
 from pcca.inference.parts import NOISES
 from pcca.inference.spec import (
@@ -168,7 +169,7 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
         raise InputError("a prior on single effects needs a Bayesian method, without by_row")
     hyper = effects.with_known(hyper, prior.known, layout)
     usual_method = request.method == "auto" and method == "cavi"
-    if usual_method and (kinds or not NOISES[model].correlated):
+    if usual_method and (kinds or data.gaps or not NOISES[model].correlated):
         # More work would only regroup weak private factors, which the default's tables do not use.
         usual: dict[str, Any] = {"starts": 1, "tolerance": SETTLED / 10}
         options = replace(options, **usual | options.given(*usual))
@@ -179,6 +180,10 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
         method,
         compete=usual_method and not any(sparse),
         sparse=sparse,
+        forecasts=usual_method
+        and layout.n_rows <= forecast.MOST_ROWS
+        and not any(sparse)
+        and not all(view.link for view in layout.views),
         climbing=_climbing(options, model, method, len(data.ys)),
         sampling=_sampling(options, method),
         test="flips" if request.test == "auto" else request.test,

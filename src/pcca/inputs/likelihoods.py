@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pcca import limits
 from pcca.errors import InputError, listed
@@ -13,10 +14,12 @@ from pcca.inference.data.sample import Sample
 from pcca.inputs.dataset import Source
 from pcca.inputs.layout import Layout
 from pcca.inputs.structure import ALL, OFFSET
+from pcca.inputs.tables import comes_from, named_views
 
 NAMES = ("auto", "gaussian", "binary", "count")
 # With fewer columns, a row's total is more often the link itself than a depth.
 MANY = 15
+_NO_ROWS = "digests, streams and very large tables lack the rows"
 _SKEW = 0.25  # a Poisson count has less from a mean of 16 on, and is then as good as Gaussian
 
 
@@ -66,7 +69,7 @@ def resolve(asked: Any, source: Source, allowed: Sequence[str], why: str) -> dic
         if kind == "gaussian" or (kind == "auto" and not (allowed and rows)):
             continue
         if kind != "auto" and not (kind in allowed and rows):
-            lack = why if rows else "digests, streams and very large tables lack the rows"
+            lack = why if rows else _NO_ROWS
             raise InputError(
                 f"view {name!r}, from column {columns[0]!r} on, cannot be {kind}: {lack}"
             )
@@ -85,6 +88,21 @@ def resolve(asked: Any, source: Source, allowed: Sequence[str], why: str) -> dic
             refuse(name, kind, columns, y, bad)
         out[name] = kind
     return out
+
+
+def check_size(asked: Any, views: Any, covariates: Any) -> None:
+    """Refuse a named likelihood by the tables' shapes alone, before any cell is read."""
+    tables, width = named_views(views), 0
+    for name, kind in by_view(asked, "likelihood", list(tables), "auto").items():
+        if not (isinstance(kind, str) and kind in ("binary", "count")):
+            continue
+        if comes_from(tables[name], "dask"):
+            raise InputError(f"view {name!r} cannot be {kind}: {_NO_ROWS}")
+        if len(shape := getattr(tables[name], "shape", ())) == 2:
+            rows, width = shape[0], width + shape[1]
+            if isinstance(covariates, pd.DataFrame):  # rows that it lacks are dropped
+                rows = min(rows, len(covariates))
+            limits.check_links(name, kind, limits.links_fit(rows, width, 0))
 
 
 def refuse(name: str, kind: str, columns: Sequence[str], y: np.ndarray, bad: np.ndarray) -> None:

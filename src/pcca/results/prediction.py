@@ -73,6 +73,7 @@ class Predictor:
     def scores(self, only: int | None = None) -> pd.DataFrame:
         """From all the cells given, or from one view's; then NaN for rows that lack that view."""
         ys = [y if only in (None, m) else np.full(y.shape, np.nan) for m, y in enumerate(self.ys)]
+        self._require_continuous(ys)
         scores = np.hstack([own.scores(self.point, self.x, ys) for own in self.fit._sets])
         if only is not None:
             scores[np.isnan(ys[only]).all(axis=1)] = np.nan
@@ -95,6 +96,7 @@ class Predictor:
 
     def filled(self, share: float | None = None) -> dict[str, pd.DataFrame]:
         """Given cells as they are, and the others at their mean, or at a predictive quantile."""
+        self._require_continuous()
         out, given = {}, self.layout.split(self.values)[1:]
         for m, (view, own) in enumerate(zip(self.layout.views, given, strict=True)):
             values = view.restore(self._cells(m, share), self.x)
@@ -114,6 +116,17 @@ class Predictor:
         self._require_gaussian()
         lower, upper = self.filled((1 - level) / 2), self.filled((1 + level) / 2)
         return {name: (lower[name], upper[name]) for name in lower}
+
+    def _require_continuous(self, ys: list[np.ndarray] | None = None) -> None:
+        """Of all views, or of those that `ys` have cells of. A discrete likelihood of the user's
+        own puts its parameters on the scale of a link that only its code knows."""
+        for name in self.fit._settings.get("own_discrete", ()):
+            if ys is None or not np.isnan(ys[self.layout.names.index(name)]).all():
+                raise InputError(
+                    f"view {name!r} has a discrete likelihood of your own, so its cells cannot be "
+                    "scored, predicted or imputed; transform the other views alone, use the draws "
+                    "of to_arviz(), or fit a built-in model with likelihood='binary' or 'count'"
+                )
 
     def _require_gaussian(self) -> None:
         if self.fit._settings["own_likelihood"]:

@@ -86,7 +86,7 @@ def test_parts_are_told_their_view_and_the_likelihood_sees_the_data_as_given():
 
 
 @pytest.mark.slow
-def test_a_bernoulli_likelihood_with_gaps_and_a_known_effect():
+def test_a_bernoulli_likelihood_with_gaps_and_a_known_effect(tmp_path):
     views, x = binary()
     views["a"][np.random.default_rng(1).random((300, 4)) < 0.1] = np.nan
     model = replace(GSPCCA_DIAG, likelihood=bernoulli)
@@ -99,6 +99,11 @@ def test_a_bernoulli_likelihood_with_gaps_and_a_known_effect():
     np.testing.assert_allclose(effects[4:], 2, atol=0.7)
     # Four items of loading 1.5 over logistic noise, and three of equal signal and noise.
     assert result.correlations.estimate[0] == pytest.approx(0.74, abs=0.1)
+    for refused in (result.transform, result.impute, lambda: result.predict({"b": views["b"]}, x)):
+        with pytest.raises(pcca.InputError, match="'a' has a discrete likelihood of your own"):
+            refused()
+    assert result.transform({"b": views["b"]}, x).notna().all(axis=None)
+    result.report(tmp_path / "report.html")
     tree = result.to_arviz()
     fresh = tree.posterior_predictive
     np.testing.assert_allclose(np.unique(fresh["a"].round(9)), [0, 1])

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,11 +16,10 @@ from pcca.fitted import Fit
 from pcca.fitting import carry_out, plan
 from pcca.inference.data.digest import Digest
 from pcca.inference.posterior import Draws, Sites
-from pcca.inference.summaries.conditional import condition
 from pcca.inference.summaries.mixing import r_hat_and_ess
-from pcca.inputs import dataset
-from pcca.inputs.dataset import Rows
-from pcca.results.prediction import log_scales
+from pcca.inputs import dataset, likelihoods
+from pcca.inputs.dataset import Rows, Source
+from pcca.results.prediction import Predictor
 from pcca.results.quantities import effective_draws, quantities
 from pcca.spec import Request, methods_for
 from pcca.timing import compiling
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _DRAW = ("chain", "draw")
-_SETTINGS = ("model", "method", "n_components", "prior", "options")
+_SETTINGS = ("model", "method", "n_components", "prior", "options", "sparse")
 
 
 @dataclass(frozen=True)
@@ -94,29 +93,36 @@ def compare(
     id_column: str | None = None,
     missing: str = "drop",
     missing_values: Any = None,
+    likelihood: Any = "auto",
+    offset: Any = "auto",
     progress: bool = True,
     **settings: Any,
 ) -> Comparison:
     """Fit by each method, and measure its cost and its distance from a reference.
 
     Args:
-        methods: Names of methods (default: all that suit the model). Or a dict from a label to
-            that fit's own `model`, `method`, `n_components`, `prior` and `options`.
+        methods: Names of methods (default: all that suit the model and the likelihoods). Or a dict
+            from a label to that fit's own `model`, `method` and `settings`.
         reference: The label to measure against (default: NUTS, else Gibbs, else the first).
         holdout: The share of rows kept from every fit, to score them on.
-        settings: `n_components`, `prior` and `options` for all the fits.
+        likelihood: One for all the fits, or their scores could not be compared. So "auto" leaves a
+            view Gaussian if one of the `methods` named cannot have its likelihood.
+        settings: `n_components`, `prior`, `options` and `sparse` for all the fits.
 
     The other arguments are those of `pcca.fit`.
     """
-    fixed = {"missing": missing, "seed": seed, "progress": progress}
+    fixed = {"missing": missing, "seed": seed, "progress": progress, "offset": offset}
     runs = _runs(methods, {"model": model, **settings}, fixed)
-    reference = reference or next((n for n in ("nuts", "gibbs") if n in runs), next(iter(runs)))
-    if reference not in runs or not 0 <= holdout <= 0.5:
-        raise InputError(f"reference must be one of {listed(runs)}, and holdout at most 0.5")
+    likelihoods.check_size(likelihood, views, covariates)
     how: dict = {"formula": formula, "id_column": id_column, "missing_values": missing_values}
+    how |= likelihoods.offsets(offset)
     source = dataset.read(views, covariates, drop_incomplete=missing == "drop", **how)
     if (rows := source.rows) is None:
         raise InputError("compare needs every row in memory; pass a subset of the rows")
+    runs = _alike(runs, likelihood, source, bool(methods))
+    reference = reference or next((n for n in ("nuts", "gibbs") if n in runs), next(iter(runs)))
+    if reference not in runs or not 0 <= holdout <= 0.5:
+        raise InputError(f"reference must be one of {listed(runs)}, and holdout at most 0.5")
     held = np.random.default_rng(seed).permutation(len(rows.values)) < holdout * len(rows.values)
     train, test = rows.subset(~held), rows.subset(held)
     source = source._replace(digest=Digest(train.values), rows=train)
@@ -152,6 +158,21 @@ def _runs(methods: Any, shared: dict[str, Any], fixed: dict[str, Any]) -> dict[s
     if unknown := {key for own in (shared, *named.values()) for key in own} - set(_SETTINGS):
         raise InputError(f"compare does not take {listed(unknown)}; it takes {listed(_SETTINGS)}")
     return {label: Request(**{**shared, **own}, **fixed) for label, own in named.items()}
+
+
+def _alike(runs: dict[str, Request], asked: Any, source: Source, named: bool) -> dict[str, Request]:
+    """With the same likelihoods. Runs that were not `named` give way to what the data need."""
+    choose = min if named else max
+    links = choose((run.links for run in runs.values()), key=lambda own: len(own[0]))
+    kinds = likelihoods.resolve(asked, source, *links)
+    each = dict.fromkeys(source.columns, "gaussian") | kinds
+
+    def suits(run: Request) -> bool:
+        sparse = True in likelihoods.by_view(run.sparse, "sparse", list(each), False).values()
+        return set(kinds.values()) <= set(run.links[0]) and (run.method == "cavi" or not sparse)
+
+    suited = runs if named else {label: run for label, run in runs.items() if suits(run)} or runs
+    return {label: replace(run, likelihood=each) for label, run in suited.items()}
 
 
 def _draws(fit: Fit) -> Draws:
@@ -219,9 +240,8 @@ def _held_out(fit: Fit, test: Rows) -> pd.Series:
     """Each row's log predictive density."""
     if not len(test.values) or fit.settings["own_likelihood"]:
         return pd.Series(dtype=float)
-    x, ys = fit._layout.standardise(test.values)
-    density = condition(fit._result.predictive, x, ys).predictive_density()
-    return pd.Series(density - log_scales(fit._layout, ys))
+    others = Fit(fit._layout, fit._result, test, fit._settings, (), fit.level)
+    return pd.Series(Predictor(others).log_density())
 
 
 def _scores(own: pd.Series, standard: pd.Series) -> dict[str, Any]:

@@ -22,6 +22,7 @@ class PartialCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     Args:
         views: View name to its columns, by name or by position.
         covariates: The covariates' columns.
+        offset: The column of the counts' log exposure, "auto" or None; or a dict of these by view.
 
     The other arguments are those of `pcca.fit`.
     """
@@ -37,13 +38,17 @@ class PartialCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         prior: Any = None,
         formula: str | None = None,
         missing_values: Any = None,
+        likelihood: Any = "auto",
+        offset: Any = "auto",
+        sparse: Any = "auto",
         seed: int = 0,
     ) -> None:
         self.views, self.covariates, self.formula = views, covariates, formula
         self.model, self.method, self.n_components = model, method, n_components
         self.prior, self.missing_values, self.seed = prior, missing_values, seed
+        self.likelihood, self.offset, self.sparse = likelihood, offset, sparse
 
-    def _split(self, table: Any, reset: bool) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
+    def _split(self, table: Any, reset: bool) -> dict[str, Any]:
         if isinstance(table, pd.DataFrame):  # as an array, it would lose its categories
             validate_data(self, table, reset=reset, skip_check_array=True)
             # A resampled fold repeats its labels, and one table needs no joining.
@@ -68,26 +73,31 @@ class PartialCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
                 raise InputError(f"the table has no column {listed(absent)}")
             return frame[list(columns)]
 
-        return {name: take(columns) for name, columns in self.views.items()}, take(self.covariates)
+        def offset(own: Any) -> Any:
+            if isinstance(own, Mapping):
+                return {name: offset(column) for name, column in own.items()}
+            if np.ndim(own):  # its values could not follow a fold's rows
+                raise InputError("offset must name a column of the table, or give its position")
+            return own if own in ("auto", None) else take([own]).iloc[:, 0]
+
+        views = {name: take(columns) for name, columns in self.views.items()}
+        return {"views": views, "covariates": take(self.covariates), "offset": offset(self.offset)}
 
     def fit(self, X: Any, y: Any = None) -> "PartialCCA":
-        settings = {
-            k: v for k, v in self.get_params(False).items() if k not in ("views", "covariates")
-        }
-        self.result_ = fit(*self._split(X, reset=True), progress=False, **settings)
+        self.result_ = fit(**self.get_params(False) | self._split(X, reset=True), progress=False)
         self._n_features_out = max(self.result_.loadings.component.nunique(), 1)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """The scores. If nothing is shared, one column of zeros, so that later steps still run."""
         check_is_fitted(self)
-        scores = self.result_.transform(*self._split(X, reset=False)).to_numpy()
+        scores = self.result_.transform(**self._split(X, reset=False)).to_numpy()
         return scores if scores.shape[1] else np.zeros((len(scores), 1))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log predictive density."""
         check_is_fitted(self)
-        return self.result_.score(*self._split(X, reset=False))
+        return self.result_.score(**self._split(X, reset=False))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

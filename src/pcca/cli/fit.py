@@ -14,7 +14,7 @@ from pcca.cli.outputs import check_free, staged, write_csv
 from pcca.display.report import write_report
 from pcca.display.summary import summary
 from pcca.errors import InputError
-from pcca.fitted import Fit
+from pcca.fitted import Fit, load
 from pcca.fitting import fit
 from pcca.inputs import outcomes, typed
 from pcca.inputs.codes import declared
@@ -32,8 +32,11 @@ def run(args: Namespace) -> None:
     copies = _copies(args)
     names = [f"{name}.csv" for name in _TABLES + _OTHERS]
     check_free(args, [*names, *copies, "summary.txt", "fit.nc", "report.html"])
+    if args.paper and args.effect:
+        raise InputError("--paper has its own prior, so it cannot take --effect; choose one")
+    init = args.init and load(args.init)
     arguments, read, given = fit_arguments(args)
-    arguments |= {"method": args.method, "test": args.test, "level": args.level}
+    arguments |= {"method": args.method, "test": args.test, "level": args.level, "init": init}
     arguments |= {"time": None} if args.independent else {}
     arguments.update(PAPER if args.paper else {"options": Options()})
     arguments["options"] = replace(arguments["options"], draws=args.draws)

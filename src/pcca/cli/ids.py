@@ -11,6 +11,7 @@ from pcca.inputs.codes import numeric_if_possible
 from pcca.inputs.files import Sheet
 from pcca.inputs.labels import ID_NAME, key
 from pcca.inputs.margins import FEATURE_NAME
+from pcca.inputs.tables import TRUTHS
 from pcca.inputs.typed import UNNAMED
 
 HEADER = ""  # in place of a column's name, where the ids are the header
@@ -217,9 +218,7 @@ def without_numbers(table: pd.DataFrame) -> list[str]:
     return [
         name
         for name, column in table.select_dtypes(exclude=["number", "bool"]).items()
-        if not any(
-            is_number(str(cell)) or isinstance(cell, bool) for cell in column.dropna().unique()
-        )
+        if not any(is_number(str(cell)) or str(cell) in TRUTHS for cell in column.dropna().unique())
     ]
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
@@ -31,6 +31,7 @@ from pcca.inputs.files import (
 from pcca.inputs.join import join_frames
 from pcca.inputs.streaming import CELLS_A_BATCH, digest
 from pcca.inputs.typed import ANNOTATED
+from pcca.models.priors import Prior
 
 Column = tuple[str, str]
 _LARGE_FILE = 500_000_000  # bytes: beyond this, a file's text may not fit in memory
@@ -85,9 +86,12 @@ class Files:
         if self.is_id(name):
             labels = self.take(self.columns).index
             return numeric_if_possible(pd.Series(labels, labels, name=name))
+        return self.take([self.one(name)]).iloc[:, 0]
+
+    def one(self, name: str) -> Column:
         if len(found := self.match([name])) > 1:
             raise InputError(f"{name!r} matches {listed(c for _, c in found)}; name one column")
-        return self.take(found).iloc[:, 0]
+        return found[0]
 
     def take(self, columns: list[Column]) -> pd.DataFrame:
         files = dict.fromkeys(file for file, _ in columns)
@@ -179,6 +183,7 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str], pd.DataFr
         args.files = [examples.PATH]
         args.view = args.view or list(examples.VIEWS.items())
         args.covariates = args.covariates or ([] if args.formula else examples.COVARIATES)
+    model = _model(args)
     if not args.files:
         raise InputError("name one or more files, or try --example")
     marks, asked = _marks(args), getattr(args, "outcomes", [])
@@ -187,14 +192,15 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str], pd.DataFr
     ]
     keys = ("model", "n_components", "seed", "missing_values")
     shared = {key: getattr(args, key) for key in keys} | {"progress": not args.quiet}
-    can_stream = (
-        len(args.files) == 1 and not (args.formula or marks or asked) and args.command == "fit"
-    )
+    shared |= model
+    needs_rows = _offsets(args) or {"binary", "count"} & set(_each(args.likelihood))
+    can_stream = len(args.files) == 1 and args.command == "fit"
+    can_stream &= not (args.formula or marks or asked or needs_rows)
     can_stream &= not args.transposed and args.files[0].suffix.lower() not in ANNOTATED
     if getattr(args, "stream", False) and not can_stream:
         raise InputError(
             "--stream reads one table, without --formula, --groups, --time, --blocks, "
-            "--outcomes or --transposed"
+            "--outcomes, --transposed, an --offset column or a binary or count --likelihood"
         )
     if can_stream and (
         args.stream or (args.files[0].is_file() and args.files[0].stat().st_size > _LARGE_FILE)
@@ -206,6 +212,13 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str], pd.DataFr
     files = read_files(args, file_format(args, *labels, *args.categorical), wanted)
     outcomes = _outcomes(files, args)
     views, covariates, notes = assign(files, args, outcomes)
+    offsets = {name: files.one(name) for name in _offsets(args)}
+    if both := [name for name, column in offsets.items() if column in covariates]:
+        raise InputError(f"{listed(both)} is both a covariate and an offset; choose one")
+    # By its name in the covariate table, an offset is found again in new rows.
+    names = {name: column[1] for name, column in offsets.items()} | {"none": None}
+    shared["offset"] = _mapped(args.offset or "auto", lambda name: names.get(name, name))
+    covariates += dict.fromkeys(offsets.values())
     frame = files.take(covariates) if covariates else None
     arguments = {
         "views": {name: files.take(columns) for name, columns in views.items()},
@@ -222,6 +235,32 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str], pd.DataFr
         arguments[what] = column.rename(None) if files.is_id(name) else column
     table = with_categories(files.take(outcomes), files, args.categorical) if outcomes else None
     return arguments, files.read + notes, table
+
+
+def _model(args: Namespace) -> dict[str, Any]:
+    """What --likelihood, --sparse and --effect ask for."""
+    out: dict[str, Any] = {"likelihood": args.likelihood or "auto"}
+    if args.sparse is not None:
+        if paths := [name for name in args.sparse if Path(name).suffix and os.path.isfile(name)]:
+            raise InputError(f"--sparse took {paths[0]} for a view; name the files before it")
+        out["sparse"] = dict.fromkeys(args.sparse, True) or True
+    if args.effect and len(dict(args.effect)) < len(args.effect):
+        raise InputError("--effect is given twice for one coefficient; keep one")
+    return out | ({"prior": Prior(effects=dict(args.effect))} if args.effect else {})
+
+
+def _each(value: Any) -> list[str]:
+    """Of a flag that is for all views, or by view."""
+    return list(value.values()) if isinstance(value, dict) else [value] if value else []
+
+
+def _mapped(value: Any, change: Callable[[str], Any]) -> Any:
+    return {k: change(v) for k, v in value.items()} if isinstance(value, dict) else change(value)
+
+
+def _offsets(args: Namespace) -> list[str]:
+    """The columns that --offset names."""
+    return [name for name in _each(getattr(args, "offset", None)) if name not in ("auto", "none")]
 
 
 def _paths(names: list[str]) -> list[Path]:
@@ -253,7 +292,8 @@ def _in_formula(files: Files, args: Namespace) -> list[str]:
 
 
 def _marked(files: Files, args: Namespace) -> list[Column]:
-    return files.match([name for name in _marks(args).values() if not files.is_id(name)])
+    marks = [name for name in _marks(args).values() if not files.is_id(name)]
+    return files.match(marks + _offsets(args))
 
 
 def _marks(args: Namespace) -> dict[str, str]:

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
 from pcca.errors import InputError, listed
 from pcca.writing import check_kind, finish, scratch_folder
@@ -79,10 +82,23 @@ def write_csv(table: pd.DataFrame, path: Path, index: bool = False) -> None:
     if index:
         names = [name or "row" for name in table.index.names]
         table = table.reset_index(names=names, allow_duplicates=True)
-    parts = [c if c.dtype.kind in "fiub" else c.map(_as_text) for _, c in table.items()]
-    table = pd.concat(parts, axis=1).rename(columns=_as_text)
-    table.to_csv(path, index=False)
+    names, columns = list(map(_as_text, table.columns)), [_cells(c) for _, c in table.items()]
+    texts = [pa.array(names, pa.string()), *(c for c in columns if c.type == pa.string())]
+    # Arrow quotes all text or none.
+    plain = not any(pc.any(pc.match_substring_regex(c, '[,"\r\n]')).as_py() for c in texts)
+    style = "none" if plain else "needed"
+    options = csv.WriteOptions(quoting_style=style, quoting_header=style)
+    with path.open("wb") as file:
+        csv.write_csv(pa.Table.from_arrays(columns, names), file, options)
 
 
-def _as_text(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and _FORMULA_START.match(value) else value
+def _cells(column: pd.Series) -> pa.Array:
+    if column.dtype.kind in "fiu":
+        return pa.array(column, from_pandas=True)
+    codes, values = pd.factorize(column)
+    texts = values.astype(str) if values.dtype.kind in "mM" else map(_as_text, values.tolist())
+    return pa.array(list(texts), pa.string()).take(pa.array(codes, mask=codes < 0))
+
+
+def _as_text(value: object) -> str:
+    return f"'{value}" if isinstance(value, str) and _FORMULA_START.match(value) else str(value)

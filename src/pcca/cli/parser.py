@@ -3,9 +3,12 @@
 import argparse
 import csv
 import re
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 _METHODS = ["auto", "exact", "em", "cavi", "svi", "nuts", "gibbs"]
+_EFFECT = "VIEW,FEATURE,COVARIATE=MEAN,SD"
 
 
 def items(text: str) -> list[str]:
@@ -20,6 +23,37 @@ def _named(text: str) -> tuple[str, list[str]]:
     if not (name.strip() and items(patterns or " ")):
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=COL,PATTERN,...")
     return name.strip(), items(patterns)
+
+
+def _by_view(text: str) -> str | dict[str, str]:
+    """One value for all views, or VIEW=VALUE for some."""
+    parts = [item.partition("=") for item in items(text)]
+    if len(parts) == 1 and not parts[0][1]:
+        return parts[0][0]
+    named = {view.strip(): value.strip() for view, _, value in parts}
+    if not (named and all(named) and all(named.values()) and len(named) == len(parts)):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither one value nor VIEW=VALUE,...")
+    return named
+
+
+class _Merge(argparse.Action):
+    """A flag that is given again adds its views."""
+
+    def __call__(self, parser: Any, args: Any, value: Any, flag: str | None = None) -> None:
+        if (before := getattr(args, self.dest)) is not self.default:
+            if not (isinstance(before, dict) and isinstance(value, dict)) or before.keys() & value:
+                parser.error(f"{flag} is given twice for a view; write {flag} VIEW=VALUE,...")
+            value = before | value
+        setattr(args, self.dest, value)
+
+
+def _effect(text: str) -> tuple[tuple[str, ...], tuple[float, float]]:
+    key, _, value = text.rpartition("=")
+    try:
+        (view, feature, covariate), (mean, sd) = items(key), map(float, items(value))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form {_EFFECT}") from None
+    return (view, feature, covariate), (mean, sd)
 
 
 def _encoding(name: str) -> str:
@@ -83,6 +117,33 @@ def _tables(parser: argparse.ArgumentParser, missing: str) -> None:
     add("--formula", help="terms to make of the covariates, such as 'age + C(site)'")
     add("--model", default="auto", help="such as ppcca or bpcca (default: by the data's shape)")
     add("--n-components", type=_number_or_word, metavar="K", help="default: as many as needed")
+    by_view = partial(add, type=_by_view, action=_Merge)
+    by_view(
+        "--likelihood",
+        metavar="KIND|VIEW=KIND,...",
+        help="gaussian, binary or count (default: auto, which knows 0 and 1, and tables of reads)",
+    )
+    by_view(
+        "--offset",
+        metavar="COL|VIEW=COL,...",
+        help="the counts' log exposure, or none (default: auto, each row's depth in wide tables)",
+    )
+    add(
+        "--sparse",
+        type=items,
+        action="extend",
+        nargs="?",
+        const=[],
+        metavar="VIEW,...",
+        help="spike-and-slab loadings, for all views or for these",
+    )
+    add(
+        "--effect",
+        type=_effect,
+        action="append",
+        metavar=_EFFECT,
+        help="a prior on one coefficient",
+    )
     add("--missing", default=missing, choices=["model", "drop"], help=f"gaps (default: {missing})")
     add("--seed", type=int, default=0)
 
@@ -115,6 +176,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--level", type=float, default=0.9, help="of the intervals (default: 0.9)")
     add("--stream", action="store_true", help="read one file in pieces (default: if it is large)")
     add("--draws", type=int, metavar="N", help="for each chain of a sampler")
+    add("--init", type=Path, metavar="FIT", help="start from this fit.nc of the same views")
     add("--paper", action="store_true", help="use the settings of Mukuta and Harada (2014)")
 
     compare = command("compare", "fit by several methods, and compare their answers and costs")

@@ -32,9 +32,10 @@ def run(args: Namespace) -> None:
     codes = tuple(map(str, fit.settings.get("missing_values") or ()))
     form = form._replace(missing=form.missing + codes, levels=layout.encoding.levels)
     wanted = [*(name for view in layout.views for name in view.columns), *layout.encoding.columns]
-    files = read_files(args, form, wanted, layout.id_column)
+    offsets = fit.settings.get("offset") or {}
+    files = read_files(args, form, [*wanted, *offsets.values()], layout.id_column)
     print(*files.read, sep="\n")
-    rows = Predictor(fit, *_tables(files, layout))
+    rows = Predictor(fit, *_tables(files, layout, offsets))
     scores, filled = rows.scores().add_prefix("component_"), rows.filled()
 
     shown = {f"Predicted {name}": table for name, table in filled.items() if name not in rows.given}
@@ -59,18 +60,34 @@ def _earlier_stems(out: Path | None) -> list[str]:
     return [Path(s).name for s in stems if all(Path(s + end).exists() for end in _ENDS)]
 
 
-def _tables(files: Files, layout: Layout) -> tuple[dict[str, pd.DataFrame], pd.DataFrame | None]:
+def _tables(
+    files: Files, layout: Layout, offsets: dict[str, str]
+) -> tuple[dict[str, pd.DataFrame], pd.DataFrame | None]:
+    """The views, and the covariates with any `offsets`: a column's name, by view."""
     views = {
         view.name: table
         for view in layout.views
         if (table := _view(files, view, layout)) is not None
     }
-    if not (names := layout.encoding.columns):
+    there = {spelling(name) for _, name in files.columns}
+    for view in layout.views:
+        own = offsets.get(view.name)
+        if view.name in views and view.link and view.link.needs_offset and not own:
+            raise InputError(
+                f"view {view.name!r} was fitted with offsets that have no column's name; in "
+                "Python, pass offset= to predict, or fit again with offset='NAME'"
+            )
+        if own and spelling(own) not in there and view.name in views:
+            raise InputError(f"view {view.name!r} needs its offset; add the column {own!r}")
+        if own and spelling(own) not in there:
+            print(f"There is no column {own!r}, so {view.name!r} is for the usual exposure.")
+    found = [name for name in offsets.values() if spelling(name) in there]
+    if not (names := list(dict.fromkeys([*layout.encoding.columns, *found]))):
         return views, None
     covariates = files.take(files.match(names)).set_axis(names, axis=1)
     for name, levels in layout.encoding.levels.items():
         covariates[name] = _as_in_the_fit(covariates[name], levels)
-    usable = covariates.index[complete_rows(covariates)]
+    usable = covariates.index[complete_rows(covariates[list(layout.encoding.columns)])]
     labels = pd.concat([covariates[[]], *(v[[]] for v in views.values())], axis=1).index
     if dropped := len(labels) - len(usable):
         print(f"Left out {dropped:,} rows with a missing covariate.")

@@ -164,7 +164,12 @@ class Plots:
         return figure
 
     def scores(
-        self, colour: Any = None, component: int = 1, views: Any = None, covariates: Any = None
+        self,
+        colour: Any = None,
+        component: int = 1,
+        views: Any = None,
+        covariates: Any = None,
+        offset: Any = None,
     ) -> Figure:
         """A component's scores from the two views of which it explains most, or a private one's
         against the rows' order.
@@ -173,7 +178,7 @@ class Plots:
         the fitted ones unless `views` and `covariates` are given.
         """
         self._check(component, list(self.fit._numbers))
-        rows = Predictor(self.fit, views, covariates)
+        rows = Predictor(self.fit, views, covariates, offset)
         sides = {
             f"component {component}, from {text(self.fit.view_names[m])}": rows.scores(m)[component]
             for m in sorted(content.taking_part(self.fit, component)[:2])
@@ -199,6 +204,12 @@ class Plots:
                 )
         ax.set(xlabel=x_label, ylabel=y_label)
         return figure
+
+    def prior(self) -> Figure:
+        """What the prior expected of the first correlation and of noise, beside what was found."""
+        from pcca.display.prior import prior  # which draws with this module
+
+        return prior(self.fit)
 
     def convergence(self) -> Figure:
         """The objective at each iteration."""

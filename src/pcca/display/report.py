@@ -30,7 +30,9 @@ class Page:
         self.heat = content.heat(fit).reindex(range(1, fit.n_shared + 1))
         self.typical = content.typical(self.correlations).set_index("component")
         self.typical = self.typical if content.is_joint(fit) else self.typical[:0]
-        self.rows = Predictor(fit) if fit._rows and fit.n_shared else None
+        can_score = fit._rows and fit.n_shared and not fit._settings.get("own_discrete")
+        self.rows = Predictor(fit) if can_score else None
+        self.linked = [view.name for view in fit._layout.views if view.link]
         self._scores: dict[str, pd.DataFrame] = {}
 
     @cached_property
@@ -51,6 +53,7 @@ class Page:
             table = self._features[k, row.view]
             found = (table.q_value <= summary.FDR).sum() if table.q_value.notna().any() else None
             about = {"top": table.head(_FEATURES), "found": found, "of": len(table)}
+            about["sparse"] = "inclusion" in table and table.inclusion.notna().any()
             out.append(row._asdict() | about)
         return out
 
@@ -116,8 +119,8 @@ class Page:
         clarity = (table.upper + table.lower).abs() / (table.upper - table.lower)
         table = table.loc[clarity.astype(float).nlargest(_COEFFICIENTS).index]
         ends = [f"{a:.4g} to {b:.4g}" for a, b in zip(table.lower, table.upper, strict=True)]
-        table = table.assign(estimate=table.estimate.map("{:.4g}".format)).iloc[:, :4]
-        return table.assign(**{f"{self.fit.level:.0%} interval": ends})
+        shown = table.assign(estimate=table.estimate.map("{:.4g}".format)).iloc[:, :4]
+        return shown.assign(**{f"{self.fit.level:.0%} interval": ends}, **table.filter(["scale"]))
 
 
 def write_report(

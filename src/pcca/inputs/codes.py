@@ -1,12 +1,14 @@
 """Numbers such as -999 that stand for a missing value."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pcca.errors import InputError, listed
+from pcca.inputs.sparse import Sparse, blanked
 from pcca.inputs.tables import Table, as_table, named_views
 
 Codes = list[float | str] | None
@@ -69,14 +71,14 @@ def blank_views(views: Any, id_column: str | None, codes: Codes) -> dict[str, Ta
     for name, view in named_views(views).items():
         table = as_table(view, name, id_column, codes or ())
         for code in codes or ():
-            if not isinstance(code, str) and (found := table.values == code).any():
-                table = table._replace(values=np.where(found, np.nan, table.values))
+            if not isinstance(code, str):
+                table = table._replace(values=blanked(table.values, code))
         tables[name] = table
     return tables
 
 
 def refuse_undeclared(
-    values: np.ndarray,
+    values: np.ndarray | Sparse,
     columns: Sequence[str],
     what: str,
     codes: Codes = None,
@@ -88,11 +90,12 @@ def refuse_undeclared(
     some = values[:: 1 + min(values.size // _SCANNED_CELLS, len(values) // _SCANNED_ROWS)]
     usual = np.array(_USUAL, values.dtype if values.dtype.kind == "f" else float)
     # The whole table's extremes show a code too rare for `some`. In pieces, they cost one reading.
-    extremes, pieces = (np.fmin.reduce, np.fmax.reduce), 1 + values.size // _CACHED_CELLS
-    parts = np.array_split(values, min(pieces, len(values)))
-    overall = np.array([[extreme(part, axis=None) for extreme in extremes] for part in parts]).T
-    for extreme, own in zip(extremes, overall, strict=True):
-        ends = extreme(values if extreme(own) in usual else some)
+    extremes = np.fmin.reduce, np.fmax.reduce
+    stored = values.matrix.data if isinstance(values, Sparse) else values
+    overall = np.array([[extreme(p, axis=None) for extreme in extremes] for p in _pieces(stored)])
+    for extreme, own in zip(extremes, overall.T, strict=False):
+        parts = _pieces(values) if extreme(own) in usual else [some]
+        ends = reduce(lambda a, b: extreme([a, b]), map(extreme, parts))
         suspects = np.flatnonzero(np.isin(ends, usual))
         for j in suspects[_stand_apart(ends[suspects], some[:, suspects], usual)].tolist():
             count = int(np.sum(values[:, j] == ends[j]))
@@ -105,6 +108,11 @@ def refuse_undeclared(
                     f"row{'s' * (count > 1)}, far from its other values, like a code for missing; "
                     + advice.format(code=code)
                 )
+
+
+def _pieces(values: np.ndarray | Sparse) -> Iterator[np.ndarray]:
+    step = 1 + _CACHED_CELLS * len(values) // max(values.size, 1)
+    return (values[start : start + step] for start in range(0, len(values), step))
 
 
 def _stand_apart(ends: np.ndarray, cells: np.ndarray, usual: np.ndarray) -> np.ndarray:

@@ -11,12 +11,14 @@ from pcca.errors import InputError, RowNote, listed
 from pcca.inputs import codes, totals
 from pcca.inputs.join import Joined, join
 from pcca.inputs.labels import ID_NAME, may_count_rows
+from pcca.inputs.sparse import without
 from pcca.inputs.tables import Table
 
 _COUNTER = re.compile(r"row[\W_]?(id|no|number)?|index|unnamed: 0", re.I)
 _ROUNDING = 0.01  # a summary is printed to three digits or so
 _FEWEST_ROWS = 10  # in fewer, chance makes columns agree
 _NEARBY = 20_000  # rows, beyond whose range one table in 200 ends by chance
+_PROBED_CELLS = 4_000_000  # 32 MB
 _GLANCE = 64  # rows, which tell nearly every column from an id at no cost
 
 
@@ -26,16 +28,23 @@ def screened(views: Any, covariates: Any, id_column: str | None, known: codes.Co
     notes: list[str] = []
     for name, table in codes.blank_views(views, id_column, known).items():
         labels = table.labels
+        # A total shows in a score of columns, so a tall table need not be copied whole.
+        probed = max(20, _PROBED_CELLS // max(len(table.values), 1))
         if (
             labels is not None
             and labels.dtype.kind == "O"
             and labels.nlevels == 1
-            and (found := totals.find(table.values, labels.to_series().map(str).astype(object)))
+            and (
+                found := totals.find(
+                    table.values[:, : min(probed, totals.PROBED)],
+                    labels.to_series().map(str).astype(object),
+                )
+            )
         ):
             rows = f": rows {listed(labels[found])}"
             notes.append(RowNote.of(f"Set aside from {name!r}, as summaries{{}}.", rows))
             table = table._replace(
-                values=np.delete(table.values, found, 0), labels=labels.delete(found)
+                values=without(table.values, found, 0), labels=labels.delete(found)
             )
         tables[name] = table
     joined = join(tables, covariates, id_column)
@@ -99,7 +108,7 @@ def _without_ids(joined: Joined) -> Joined:
             )
         kept = [j for j in range(len(table.columns)) if j not in found]
         columns = tuple(table.columns[j] for j in kept)
-        tables[name] = table._replace(values=table.values[:, kept], columns=columns)
+        tables[name] = table._replace(values=without(table.values, list(found), 1), columns=columns)
         notes.append(f"Set aside from {name!r}, as an id that another view has too: {names}.")
     return joined._replace(tables=tables, notes=tuple(notes))
 

@@ -8,8 +8,10 @@ import pandas as pd
 
 from pcca.errors import InputError, listed
 from pcca.inputs.labels import counts_rows
+from pcca.inputs.sparse import Sparse, is_sparse
 
-MAX_DENSE_CELLS = 500_000_000
+# As R, spreadsheets and pandas write them.
+TRUTHS = {case(str(v)): float(v) for v in (False, True) for case in (str, str.upper, str.lower)}
 
 
 class Table(NamedTuple):
@@ -18,7 +20,7 @@ class Table(NamedTuple):
     `labels` is None if rows have only positions, and `named` is false if columns do.
     """
 
-    values: np.ndarray
+    values: np.ndarray | Sparse
     columns: tuple[str, ...]
     labels: pd.Index | None
     named: bool
@@ -86,14 +88,8 @@ def _from_xarray(value: Any, what: str) -> tuple[pd.DataFrame | pd.Series, bool]
 
 
 def _dense(value: Any, what: str) -> np.ndarray:
-    on_disk = hasattr(value, "to_memory")
-    if on_disk or comes_from(value, "scipy"):  # a sparse matrix
-        if value.shape[0] * value.shape[1] > MAX_DENSE_CELLS:
-            raise InputError(
-                f"{what} is sparse and would have over {MAX_DENSE_CELLS:,} cells when dense; "
-                "select fewer columns, or pass it in chunks to pcca.digest"
-            )
-        return (value.to_memory() if on_disk else value).toarray()
+    if is_sparse(value):
+        return Sparse(value, what)[:]
     if isinstance(value, np.ma.MaskedArray):
         return np.ma.filled(value.astype(float), np.nan)
     try:
@@ -121,6 +117,8 @@ def as_table(value: Any, name: str, id_column: str | None, gaps: Sequence[object
         and value.size
     ):
         return Table(value, tuple(map(str, range(value.shape[1]))), None, False)
+    if table := _as_sparse(value, what, id_column):
+        return table
     frame, labels = as_frame(value, what, id_column)
     if frame.shape[1] == 0:
         raise InputError(f"{what} has no columns; give it at least one")
@@ -134,6 +132,19 @@ def as_table(value: Any, name: str, id_column: str | None, gaps: Sequence[object
     return Table(values, tuple(frame.columns), labels, not numbered(frame))
 
 
+def _as_sparse(value: Any, what: str, id_column: str | None) -> Table | None:
+    annotated = comes_from(value, "anndata") and hasattr(value, "obs_names")
+    matrix = _matrix(value, what) if annotated else value
+    if not (is_sparse(matrix) and len(matrix.shape) == 2 and matrix.dtype.kind in "fiub"):
+        return None
+    names = value.var_names if annotated else range(matrix.shape[1])
+    header = as_frame(pd.DataFrame(np.zeros((0, len(names))), columns=names), what, None)[0]
+    if id_column in header.columns or not all(matrix.shape):
+        return None
+    labels = value.obs_names if annotated else None
+    return Table(Sparse(matrix, what), tuple(header.columns), labels, not numbered(header))
+
+
 def numbered(frame: pd.DataFrame) -> bool:
     """Whether the columns have only positions for names."""
     return all(name == str(j) for j, name in enumerate(frame.columns))
@@ -144,6 +155,8 @@ def _numbers(column: pd.Series, what: str, gaps: Sequence[object]) -> np.ndarray
         raise InputError(f"{what} holds {column.dtype} values; convert them to real numbers")
     values = column.astype(object).where(column.notna() & ~column.isin(gaps), np.nan)
     numbers = pd.to_numeric(values, errors="coerce")
+    if not numbers.count():  # among numbers, a stray TRUE is a fault
+        numbers = values.map(str).map(TRUTHS)
     text = values[numbers.isna() & values.notna()]
     if len(text):
         raise InputError(

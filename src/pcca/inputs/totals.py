@@ -18,7 +18,7 @@ STATISTIC = re.compile(
 )
 _HINT = r"(?:total|sum|mean|average|avg|median|dev|deviation)s?\b"
 FOOTER_ROWS = 12  # more than a full set of summary statistics
-_PROBED = 200  # columns, or rows, that show what kind of row a row is
+PROBED = 200  # columns, or rows, that show what kind of row a row is
 _ROUNDING = 0.05  # standard deviations by which a rounded summary may be off
 _STALE = 0.25  # and a mean from before some rows were added or removed
 _FEWEST = 6  # rows, to rule out chance
@@ -44,7 +44,7 @@ def find(values: np.ndarray, labels: pd.Series, whole: bool = True) -> list[int]
     else:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore", RuntimeWarning)  # of empty columns
-            values = np.asarray(values[:, :_PROBED], float)
+            values = np.asarray(values[:, :PROBED], float)
             found = _sums(values, sorted({0, *hinted.index, *odd}), tail)
             odd |= {i for i in tail if found and i > max(found) >= tail.start} - named - faint
             found = _statistics(values, found, named, faint, odd)
@@ -70,7 +70,7 @@ def _sums(values: np.ndarray, suspects: list[int], tail: range) -> set[int]:
 
     def totals(i: int, start: int, stop: int) -> bool:
         # A sum within the range of a few rows, as of centred data, could be a sample.
-        few = _without(values, start, min(stop, start + _PROBED), {i, *found})
+        few = _without(values, start, min(stop, start + PROBED), {i, *found})
         if len(few) < _FEWEST // 2 or np.mean(abs(values[i]) > np.nanmax(abs(few), 0)) <= 0.25:
             return False
         rows = _without(values, start, stop, {i, *found})

@@ -36,8 +36,9 @@ class Cohort:
         covariates: Any = None,
         groups: Any = None,
         time: Any = "auto",
+        offset: Any = None,
     ) -> None:
-        self.fit, self.views, self.rows = fit, views, Predictor(fit, views, covariates)
+        self.fit, self.views, self.rows = fit, views, Predictor(fit, views, covariates, offset)
         auto = isinstance(time, str) and time == "auto"
         if views is None and groups is None and auto and fit._rows and fit._result.design:
             self.design, self.order = fit._result.design, np.argsort(fit._rows.order)
@@ -98,7 +99,11 @@ class Cohort:
             return
         y, levels = outcomes.encoded(column)
         # A component is made of its views' columns, so it follows them whether or not they matter.
-        views = zip(self.fit.view_names, self.rows.ys, strict=True) if len(levels) == 1 else ()
+        cells = [
+            own.outcomes.y if own else y
+            for y, own in zip(self.rows.ys, self.rows.linked, strict=True)
+        ]
+        views = zip(self.fit.view_names, cells, strict=True) if len(levels) == 1 else ()
         inside = [n for n, v in views if association.repeats(y[there, 0], v[self.order[there]])]
         for k, score in scores.items():
             own = score.to_numpy()

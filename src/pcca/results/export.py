@@ -11,12 +11,12 @@ from pcca import limits
 from pcca.errors import InputError, listed
 from pcca.inference.parts import forms
 from pcca.inference.posterior import Draws, Params, flatten
-from pcca.inference.summaries import canonical
+from pcca.inference.summaries import canonical, counted
 from pcca.inference.summaries.conditional import condition
 from pcca.inference.summaries.estimates import Drawn
 from pcca.inputs.dataset import Rows
 from pcca.inputs.layout import Block, Layout
-from pcca.results.prediction import log_scales
+from pcca.results.prediction import Predictor, log_scales
 from pcca.results.tables import Tables
 
 GROUPS = ("log_likelihood", "observed_data", "posterior_predictive")
@@ -140,7 +140,7 @@ def to_datatree(fit: Tables, groups: Iterable[str] | None) -> xr.DataTree:
         names = _apart(draws.log_prior, _DRAW)
         tree["log_prior"] = {names[site]: (_DRAW, own) for site, own in draws.log_prior.items()}
     if (wanted := _row_groups(fit, draws, groups)) and fit._rows:
-        tree |= _rows(layout, draws, fit._rows, wanted, settings["seed"])
+        tree |= _rows(fit, draws, wanted)
     attrs = {"model": settings["model"], "method": settings["method"], "draws": draws.kind}
     datasets = {name: dataset(group, coords).assign_attrs(attrs) for name, group in tree.items()}
     datasets = {name: own.copy(deep=True) for name, own in datasets.items()}
@@ -166,42 +166,60 @@ def _with_cells(density: xr.Dataset, observed: xr.Dataset) -> xr.Dataset:
 
 def _row_groups(fit: Tables, draws: Draws, groups: Iterable[str] | None) -> list[str]:
     # A saved fit cannot keep the user's own likelihood, which is code.
-    gaussian = not (fit._settings["own_likelihood"] or any(v.link for v in fit._layout.views))
-    known = draws.pointwise or gaussian
+    known = draws.pointwise or not fit._settings["own_likelihood"]
     available = [group for group in GROUPS if fit._rows and (known or group == "observed_data")]
     if groups is not None:
         groups = [groups] if isinstance(groups, str) else list(groups)
         if unknown := [group for group in groups if group not in available]:
             raise InputError(
                 f"this fit cannot make {listed(unknown)}; the optional groups are "
-                f"{listed(GROUPS)}, and they need a fit that holds all its rows. Binary and count "
-                "views have only 'observed_data'"
+                f"{listed(GROUPS)}, and they need a fit that holds all its rows"
             )
         return groups
     n_rows, width = fit._rows.values.shape if fit._rows else (0, 0)
     values = draws.params[0].mean[..., 0].size * n_rows
-    cost = {"log_likelihood": max(1, width / 100), "posterior_predictive": width}
+    # Binary and count cells are visited one by one, where Gaussian ones are multiplied at once.
+    slow = sum(len(view.used) for view in fit._layout.views if view.link)
+    cost = {"log_likelihood": max(1, width / 100 + slow), "posterior_predictive": width}
     return [g for g in available if values * cost.get(g, 0) <= limits.MAX_EXPORTED_VALUES]
 
 
-def _rows(layout: Layout, draws: Draws, rows: Rows, wanted: list[str], seed: int) -> dict[str, Any]:
-    (x, ys), params, out = layout.standardise(rows.as_given()), draws.params, {}
+def _rows(fit: Tables, draws: Draws, wanted: list[str]) -> dict[str, Any]:
+    rows, layout, params = Predictor(fit), fit._layout, draws.params
+    x, ys = rows.x, rows.ys
+    out: dict[str, Any] = {group: {} for group in GROUPS if group in wanted}
     if "observed_data" in wanted:
-        out["observed_data"] = observed = by_view(layout, np.hstack(ys))
-        for (name, view), y in zip(_named(layout), layout.split(rows.as_given())[1:], strict=True):
-            if view.link:  # whose standardised values are residuals
-                observed[name] = (observed[name][0], y[:, np.sort(view.used)])
+        for (name, view), y in zip(_named(layout), layout.split(rows.values)[1:], strict=True):
+            y = y[:, np.sort(view.used)]
+            # ArviZ tells discrete data by their type, which cannot hold a gap.
+            y = y.astype(int) if view.link and not np.isnan(y).any() else y
+            out["observed_data"][name] = (("row", f"feature_{name}"), y)
     own = draws.pointwise if wanted != ["observed_data"] else None
     density, fresh = own() if own else (None, None)
     shape = params[0].mean.shape[:2]
     if "log_likelihood" in wanted:
-        density = condition(flatten(params), x, ys).log_density if density is None else density
+        if density is None and any(rows.linked):
+            point = fit._result.posterior.point
+            density = counted.log_density(point, flatten(params), x, ys, rows.linked)
+        elif density is None:
+            density = condition(flatten(params), x, ys).log_density
         density = density.reshape(*shape, len(x)) - log_scales(layout, ys)
         out["log_likelihood"] = {"y": ((*_DRAW, "row"), density)}
     if "posterior_predictive" in wanted:
-        if fresh is None:
-            rng = np.random.default_rng([seed, 2])
-            z = rng.standard_normal((*shape, len(x), params[0].loadings.shape[-1]))
-            fresh = np.concatenate([v.fitted(x.T).mT + v.simulate(z, rng) for v in params], axis=-1)
-        out["posterior_predictive"] = by_view(layout, fresh)
+        out["posterior_predictive"] = (
+            _replicated(rows, params) if fresh is None else by_view(layout, fresh)
+        )
+    return out
+
+
+def _replicated(rows: Predictor, params: Params) -> dict[str, Any]:
+    """New rows with the fitted ones' covariates and offsets."""
+    rng, x, out = np.random.default_rng([rows.fit._settings["seed"], 2]), rows.x, {}
+    z = rng.standard_normal((*params[0].mean.shape[:2], len(x), params[0].loadings.shape[-1]))
+    for (name, view), own, linked in zip(_named(rows.layout), params, rows.linked, strict=True):
+        if linked:
+            cells = counted.simulate(linked, own, x, z, rng)
+        else:
+            cells = (own.fitted(x.T).mT + own.simulate(z, rng)) * view.scale + view.mean[view.used]
+        out[name] = ((*_ROW_DIMS, f"feature_{name}"), cells[..., view.order])
     return out

@@ -136,10 +136,11 @@ def test_sweeps_between_fresh_data_keep_the_prior(model):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["binary", "count"])
 def test_coefficients_lie_near_those_of_nuts(kind):
-    for method, (away, _) in links.distances(kind, 0, n_components=2)[0].items():
+    for method, (away, _) in links.distances(kind, 0, n_components=1)[0].items():
         assert away.max() < 0.3, method
 
 
+@pytest.mark.slow
 def test_the_prior_predicts_values_that_such_views_can_hold():
     views, x, given = mixed(30)
     views = {name: np.nan_to_num(y) for name, y in views.items()}

@@ -16,8 +16,14 @@ from pcca.inference.evidence.tests import PairTest
 from pcca.inference.findings import Findings
 from pcca.inference.methods.run import run
 from pcca.inference.posterior import Params, Posterior
-from pcca.inference.spec import Spec
+from pcca.inference.spec import Spec, Track, silently
 from pcca.inference.summaries import mixing
+
+_LABELS = {
+    "findings": "Finding the limits",
+    "forecast": "Learning to predict",
+    "private": "Finding private components",
+}
 
 
 class Result:
@@ -37,12 +43,14 @@ class Result:
     ) -> None:
         self.posterior, self.tests, self.count, self.design = posterior, tests, count, design
         self.kept: dict[str, Any] = {}
+        self.track: Track = silently
         own = partial(private, self) if callable(private) else private or []
         self._waiting = {"findings": findings, "forecast": forecast, "private": own}
 
     def _read(self, name: str) -> Any:
         if callable(own := self._waiting[name]):
-            self._waiting[name] = own()
+            with self.track(_LABELS[name], 0):
+                self._waiting[name] = own()
         return self._waiting[name]
 
     @property
@@ -77,7 +85,7 @@ def analyse(
     user's own.
     """
     sample, shared = study.sample, study.shared
-    with threads_for(data.cells):
+    with spec.track("Fitting", 0), threads_for(data.cells):
         posterior = posterior or run(sample, data, spec, shared.total, rows)
     if spec.count == "ard" and posterior.factors is not None:
         shared = count.by_ard(posterior.factors.relevance(), data.widths)
@@ -92,7 +100,7 @@ def analyse(
     learn = partial(forecast.learn, study, spec, posterior) if spec.forecasts else None
     rest = partial(_private, study)
     result = Result(posterior, study.tests, shared, find, learn, study.design, rest)
-    result.kept = kept
+    result.kept, result.track = kept, spec.track
     return result, faults
 
 

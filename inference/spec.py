@@ -15,6 +15,8 @@ SETTLED = 1e-4
 _ROWS_A_COLUMN = 20
 _WIDEST_FULL = 200  # each iteration costs the cube of the width
 Advance = Callable[[int], object]
+# Takes a label and the number of steps, or 0 if that is not known.
+Track = Callable[[str, int], AbstractContextManager[Advance]]
 
 
 class Unsuitable(ValueError):
@@ -73,7 +75,7 @@ class Spec(NamedTuple):
     `model` is a name; where it is "custom", `custom` is the user's NumPyro model, and `noise`
     serves only to find a start. `n_components` is a number, PPCCA's "bic" or "cv", or None for
     as many as the data use. With `compete`, ridge-regularised directions vie with the model's.
-    `count` is "evidence" or "ard". `track(label, total)` shows progress. `init` is a
+    `count` is "evidence" or "ard". `track` shows progress. `init` is a
     `warm.Earlier` to start from. `sparse` says which views have spike-and-slab loadings.
     With `forecasts`, ridge regression helps to predict. It takes the long tail of a real spectrum
     far sooner than more factors would, so the model gets no more.
@@ -92,7 +94,7 @@ class Spec(NamedTuple):
     count: str = "evidence"  # type: ignore[assignment]
     seed: int = 0
     custom: Callable[..., Any] | None = None
-    track: Callable[[str, int], AbstractContextManager[Advance]] = silently
+    track: Track = silently
     init: Any = None
     sparse: tuple[bool, ...] = ()
     forecasts: bool = False

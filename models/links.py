@@ -17,9 +17,9 @@ class Normal(NamedTuple):
 LOG_DISPERSION = Normal(math.log(0.25), 1.6)
 
 
-def binary_ard(width: int) -> dict[str, float]:
-    """The `Hyper` of a binary view's loadings. A column's variance bounds a Gaussian loading, but
-    a binary likelihood levels off as one grows, so here the prior's tail must."""
+def link_ard(width: int) -> dict[str, float]:
+    """The `Hyper` of such a view's loadings. A column's variance bounds a Gaussian loading, but
+    these likelihoods level off as one grows, so here the prior's tail must."""
     return {
         "ard_shape": 1.0,  # the least whole shape that gives a loading a mean
         "ard_rate": 0.05 / width,  # an unused factor adds 1.5% of one column's logistic variance

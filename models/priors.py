@@ -1,9 +1,11 @@
 """Hyperparameters of the conjugate priors."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
+
+from pcca.models.links import link_ard
 
 PerView = float | Sequence[float] | Mapping[str, float] | None
 # In residual sds for one sd of a covariate: flat for any effect that leaves noise to measure.
@@ -76,8 +78,11 @@ class Prior:
         """What `effects` says of single effects."""
         return dict(self.effects) if isinstance(self.effects, _ByName) else {}
 
-    def for_views(self, widths: Mapping[str, int]) -> tuple[Hyper, ...]:
-        """The hyperparameters of views with these names and widths."""
+    def for_views(
+        self, widths: Mapping[str, int], linked: Container[str] = ()
+    ) -> tuple[Hyper, ...]:
+        """The hyperparameters of views with these names and widths. The `linked` ones are binary
+        or counts."""
         if self.effects not in (None, "ard") and not isinstance(self.effects, _ByName):
             raise ValueError(
                 "the prior's effects must be None, 'ard' or a dict from (view, feature, covariate) "
@@ -88,7 +93,10 @@ class Prior:
         }
         given["effect_sd"] = dict.fromkeys(widths if self.effects == "ard" else ())
         return tuple(
-            default_hyper(width)._replace(**{k: v[name] for k, v in given.items() if name in v})
+            default_hyper(width)._replace(
+                **(link_ard(width) if name in linked else {})
+                | {k: v[name] for k, v in given.items() if name in v}
+            )
             for name, width in widths.items()
         )
 

@@ -126,7 +126,6 @@ def test_the_turn_is_the_best_one_by_brute_force():
 
 
 def test_reweighting_finds_the_few_columns_that_matter():
-    """Plain ridge reaches about 0.6 here, and the true direction 0.89."""
     reached = []
     for seed in range(3):
         rng = np.random.default_rng(seed)

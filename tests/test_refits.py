@@ -9,9 +9,10 @@ from scipy.linalg import eigh
 from statsmodels.multivariate.cancorr import CanCorr
 
 from pcca.inference.data.sample import from_arrays
-from pcca.inference.evidence import ridge
-from pcca.inference.evidence.adjusted import adjust
+from pcca.inference.evidence import ridge, sandwich
+from pcca.inference.evidence.adjusted import Rows, adjust
 from pcca.inference.evidence.folds import deal
+from pcca.inference.linalg import basis
 
 
 def test_held_out_is_what_refitting_by_hand_gives():
@@ -96,3 +97,31 @@ def test_gaps_weaken_what_scores_reach_but_not_the_estimate():
     first = fit(hidden(simulation.views, 0.3, 0), simulation.covariates).correlations.iloc[0]
     assert first.held_out == pytest.approx(0.7 * 0.7, abs=0.04)
     assert first.estimate == pytest.approx(0.7, abs=0.04)
+
+
+@pytest.mark.parametrize("group", [1, 3])
+def test_all_columns_errors_at_once_are_those_of_one_at_a_time(group):
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.ones(60), rng.exponential(size=60), np.arange(60) < 2])
+    y = hidden([rng.standard_normal((60, 30)) * (1 + x[:, 1:2])], 0.3, 0)[0]
+    unit, ones = np.arange(60) // group, np.ones(60)
+    ours = sandwich._by_column(x, y, Rows(x, unit, ones))
+    for j, seen in enumerate(~np.isnan(y.T)):
+        rows = Rows(basis(x[seen]), np.unique(unit[seen], return_inverse=True)[1], ones[seen])
+        error, df = sandwich._errors(x[seen], y[seen, j, None], rows, False)
+        np.testing.assert_allclose(ours[0][j], error[0], rtol=1e-5)
+        np.testing.assert_allclose(
+            ours[1][j][np.isfinite(error[0])], df[np.isfinite(error[0])], 1e-5
+        )
+
+
+def test_the_krylov_space_finds_the_leading_eigenvectors():
+    rng = np.random.default_rng(0)
+    noise, axes = (
+        rng.standard_normal((2, 300, 300)) / 40,
+        np.linalg.qr(rng.normal(size=(300, 2)))[0],
+    )
+    matrices = noise + noise.mT + axes * [3, 2] @ axes.T
+    ours = ridge._leading(lambda block: matrices @ block, (2, 300), 2)
+    theirs = np.linalg.eigh(matrices)[1][..., :-3:-1]
+    np.testing.assert_allclose(np.abs(np.sum(ours * theirs, axis=1)), 1, atol=1e-4)

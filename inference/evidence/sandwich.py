@@ -1,6 +1,7 @@
 """Standard errors of the covariates' effects that hold whatever each unit's spread."""
 
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -38,8 +39,8 @@ def coefficients(study: Study, point: Params, linear: int) -> list[Spread]:
             continue
         missing, (error, df) = np.isnan(y), np.empty((2, y.shape[1], linear))
         groups = alike(missing.T) if linear else []
-        if len(groups) > x.shape[1] ** 2 and len(np.unique(sample.unit)) == sample.n_rows:
-            groups, (error, df) = [], _by_column(x, y)
+        if len(groups) > x.shape[1] ** 2 and sample.is_real:
+            groups, (error, df) = [], _by_column(x, y, Rows(x, sample.unit, sample.weight))
         for columns in groups:
             rows = ~missing[:, columns[0]]
             unit = np.unique(sample.unit[rows], return_inverse=True)[1]
@@ -80,23 +81,36 @@ def _linked(study: Study, view: ViewParams, own: Linked, linear: int) -> Spread:
     )
 
 
-def _by_column(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
-    """`_errors` of independent rows, for all columns at once where each has its own gaps."""
+def _by_column(x: np.ndarray, y: np.ndarray, rows: Rows) -> tuple[np.ndarray, ...]:
+    """`_errors` of real rows, for all columns at once where each has its own gaps."""
     seen, scale = ~np.isnan(y), np.linalg.norm(x, axis=0)
     x, fit = x / scale, regress(x, y, ~seen, seen.sum(axis=0))
     inverse = np.linalg.pinv(squares := grams(x, seen), rtol=RANK_TOLERANCE**2, hermitian=True)
-    kept = 1 - _leverages(x, inverse)
-    scales = seen * (kept >= _ALONE) / np.maximum(kept, _ALONE)
-    pooled = seen * (kept < _ALONE) * fit.scale() ** 2
-    error, df = np.empty((2, y.shape[1], x.shape[1] - 1))
-    for j in range(1, x.shape[1]):
-        size = seen * (x @ inverse[:, j].T) ** 2
-        variance = np.sum(size * (fit.residuals**2 * scales + pooled), axis=0)
-        doubt = np.sum(size**2 * scales, axis=0) / (size.sum(axis=0) ** 2 + TINY)
-        measured = np.einsum("dq,dq->d", inverse[:, j], squares[:, j]) > 1 - RANK_TOLERANCE
-        error[:, j - 1] = np.where(measured, np.sqrt(variance) / scale[j], np.inf)
-        df[:, j - 1] = 1 / np.clip(doubt, 1 / np.maximum(fit.df, 1), 1)
-    return error, df
+    variance, doubt, total = np.zeros((3, y.shape[1], x.shape[1]))
+    pooled = fit.scale()[:, None] ** 2
+
+    def add(at: Any, size: np.ndarray, kept: np.ndarray, score: np.ndarray) -> None:
+        """Some units', along the first axis."""
+        weight = (kept >= _ALONE) / np.maximum(kept, _ALONE)
+        variance[at] += np.sum(score**2 * weight + pooled * size * (weight == 0), axis=0)
+        doubt[at] += np.sum(size**2 * weight, axis=0)
+        total[at] += size.sum(axis=0)
+
+    if rows.are_units:
+        kept = 1 - _leverages(x, inverse)[..., None]
+        for j in range(1, x.shape[1]):
+            influence = (seen * (x @ inverse[:, j].T))[..., None]
+            add(np.s_[:, j : j + 1], influence**2, kept, influence * fit.residuals[..., None])
+    for own in [] if rows.are_units else rows.members():
+        share = inverse @ grams(x[own], seen[own])
+        size, lost = (
+            np.einsum("dab,dab->da", a, b) for a, b in [(share, inverse), (share @ inverse, share)]
+        )
+        score = np.einsum("dab,db->da", inverse, fit.residuals[own].T @ x[own])
+        add(..., size[None], 1 - lost / np.maximum(size, TINY), score)
+    measured = np.einsum("dab,dab->da", inverse, squares) > 1 - RANK_TOLERANCE
+    df = 1 / np.clip(doubt / (total**2 + TINY), 1 / np.maximum(fit.df, 1)[:, None], 1)
+    return np.where(measured, np.sqrt(variance) / scale, np.inf)[:, 1:], df[:, 1:]
 
 
 def _leverages(x: np.ndarray, inverses: np.ndarray) -> np.ndarray:

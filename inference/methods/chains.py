@@ -2,14 +2,41 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from pcca.inference.data.compressed import Compressed
-from pcca.inference.methods.gibbs import _MOST_SWEEPS, _MOST_WORK, State, _agree, _stacked
-from pcca.inference.posterior import Posterior, average
+from pcca.inference.posterior import Draws, Posterior, average
 from pcca.inference.spec import Spec
-from pcca.inference.summaries import mixing
+from pcca.inference.summaries import canonical, mixing
+
+# Chains stop doubling at about a minute for small data, and a quarter of an hour for large.
+_MOST_SWEEPS = 64_000
+_MOST_WORK = 5 * 10**11  # sweeps times cells times the columns of W
+
+
+class State(NamedTuple):
+    """Each view's W and Psi (a matrix, a column or one number), and alpha by view and column."""
+
+    weights: tuple[np.ndarray, ...]
+    noises: tuple[np.ndarray, ...]
+    alpha: np.ndarray
+
+
+def _stacked(kept: list[list[State]]) -> tuple[list[np.ndarray], ...]:
+    """Flat draws of each view's W, Psi and alpha."""
+    states = [state for own in kept for state in own]
+    fields = (zip(*field, strict=True) for field in zip(*states, strict=True))
+    return tuple(list(map(np.stack, views)) for views in fields)
+
+
+def _agree(kept: list[list[State]], start: Posterior) -> bool:
+    """On the coefficients, and on the correlations that the start puts two standard errors up."""
+    shape, (weights, noises, _) = start.factors.shape, _stacked(kept)
+    draws = Draws(shape.params(weights, noises), "", {}, {}, {}).in_chains(len(kept))
+    clear = (np.sum(rho > 2 / np.sqrt(shape.n)) for rho in canonical.correlations(start.point))
+    return mixing.agree(draws, tuple(max(int(rank), 1) for rank in clear))
 
 
 def run(

@@ -59,7 +59,7 @@ def _resized(
     left, squares = linear - weight * (u @ w.T), (u**2).T @ weight
     for k in range(p, len(alpha)):
         pull = u[:, k] @ left + squares[k] * w[:, k]
-        both = alpha[k] * np.exp([0, switching._LEAP * rng.standard_normal()])
+        both = alpha[k] * np.exp([0, switching.LEAP * rng.standard_normal()])
         variance = 1 / (both[:, None] + squares[k])
         height = (prior.concentration + len(w) / 2) * np.log(both) - prior.rate * both
         height += np.sum(np.log(variance) + pull**2 * variance, axis=1) / 2
@@ -78,7 +78,7 @@ def sweep(
     used = {m: draw_sites(o.y, u @ state.weights[m].T, rng) for m, o in problem.linked.items()}
     u = _draw_u(problem, state, used, rng)
     frame = reparam.identity(u.T @ u, [w.T @ w for w in state.weights])
-    frame = gibbs._move(whole, frame, state, rng)
+    frame = gibbs.move(whole, frame, state, rng)
     u = u @ frame.inverse.T
     state = state._replace(weights=tuple(w @ frame.forward for w in state.weights))
     weights, noises, alphas = map(list, state)

@@ -75,12 +75,24 @@ def shift(
         columns, moments = zip(*(item for own in known for item in own.items()), strict=True)
         alpha = np.vstack([alpha, np.eye(len(frame.uu))[list(columns)]])
         frame = frame._replace(ww=np.concatenate([frame.ww, moments]))
+    if p * len(latent) > _LARGEST_SYSTEM and normal is None and not np.ptp(alpha[:, :p], 1).any():
+        return _shift_alike(frame, alpha[:, 0], p)
     size = max(1, _LARGEST_SYSTEM // len(latent), p // 8)  # each block costs products in all of U
     for start in range(0, p, size):
         stop = min(start + size, p)
         block = None if normal is None else normal[start:stop]
         frame = shear(frame, alpha, np.arange(start, stop), latent, block)
     return frame._replace(ww=frame.ww[:n_views])
+
+
+def _shift_alike(frame: Frame, alpha: np.ndarray, p: int) -> Frame:
+    """Under one prior for all the covariates, `shear`'s system is Sylvester's equation."""
+    ww = np.tensordot(alpha, frame.ww, 1)
+    values, vectors = np.linalg.eigh(ww[p:, p:])
+    squares, axes = np.linalg.eigh(frame.uu[:p, :p])
+    b = axes.T @ (frame.uu[:p, p:] - ww[:p, p:]) @ vectors / (squares[:, None] + values)
+    step = np.pad((axes @ b @ vectors.T).T, ((p, 0), (0, len(values))))
+    return frame.then(np.eye(len(step)) + step, np.eye(len(step)) - step)
 
 
 def known_moments(problem: Problem, loadings: Iterable[Loadings]) -> list[dict]:

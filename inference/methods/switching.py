@@ -15,7 +15,7 @@ from pcca.inference.parts import forms
 from pcca.inference.parts.gamma import Gamma
 
 _ANGLES = 16
-_LEAP = 2.0  # in log alpha: a few such steps lead from an unused column to a weak one
+LEAP = 2.0  # in log alpha: a few such steps lead from an unused column to a weak one
 
 
 def slide(
@@ -93,7 +93,7 @@ def resize(
     (uu, yu, precision), k = given, len(alpha) - p
     taus, mixing = forms.eigen(precision)
     columns, uy = (w.T.copy(), yu.T) if mixing is None else (w.T @ mixing, yu.T @ mixing)
-    taus, leap = np.broadcast_to(taus[:, 0], len(w)), _LEAP * rng.standard_normal(k)
+    taus, leap = np.broadcast_to(taus[:, 0], len(w)), LEAP * rng.standard_normal(k)
     alpha, proposed, own = alpha.copy(), alpha[p:] * np.exp(leap), uu.diagonal()[p:]
     # Given the others, an entry of the column is N(tau r v, v), where r = u_k'(y - their part).
     old, new = (1 / (a[:, None] + own[:, None] * taus) for a in (alpha[p:], proposed))

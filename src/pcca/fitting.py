@@ -10,11 +10,13 @@ from pcca.inference.posterior import Posterior
 from pcca.inference.result import Result, analyse
 from pcca.inference.spec import Spec
 from pcca.inputs import codes, dataset, likelihoods, streaming
+from pcca.inputs.dataset import Source
 from pcca.inputs.digests import Digest
 from pcca.inputs.join import describe
 from pcca.models.priors import Prior
 from pcca.options import Options, check_level
 from pcca.planning import Plan, plan
+from pcca.progress import track
 from pcca.spec import Request, settings
 
 
@@ -76,7 +78,7 @@ def fit(
         level: The share of the time that intervals should hold the truth.
         init: An earlier fit of these views to start from, as after a change of prior.
         options: Finer control, as a `pcca.Options`.
-        progress: Show a bar on standard error during long work.
+        progress: Show a line on standard error during long work, here and in the fit's methods.
 
     Raises:
         InputError: The input cannot be used; the message says why and what to do.
@@ -91,29 +93,40 @@ def fit(
     how = (missing, test, seed, progress, auto, likelihood, offset, sparse)
     request = Request(model, method, n_components, prior, options, *how)
     given |= likelihoods.offsets(offset)
+    with track("Examining the data", show=progress):
+        source = _source(views, covariates, request, given, formula, id_column, missing_values)
+        return carry_out(plan(source, request, init), level)
+
+
+def _source(
+    views: Any,
+    covariates: Any,
+    request: Request,
+    given: dict[str, Any],
+    formula: str | None,
+    id_column: str | None,
+    missing_values: Any,
+) -> Source:
+    missing = request.missing
     if not isinstance(views, Digest):
-        likelihoods.check_size(likelihood, views, covariates)
+        likelihoods.check_size(request.likelihood, views, covariates)
     if not (isinstance(views, Digest) or streaming.is_lazy(views)):
         given |= {"formula": formula, "id_column": id_column, "drop_incomplete": missing == "drop"}
-        source = dataset.read(
+        return dataset.read(
             views, covariates, search=request.is_careful, missing_values=missing_values, **given
         )
-        return carry_out(plan(source, request, init), level)
     if formula or id_column or given:
         raise InputError(
             "formula, id_column, groups, time, blocks and offset need tables in memory"
         )
     if not isinstance(views, Digest):
-        views = streaming.digest(
-            views, covariates, missing=missing, missing_values=missing_values, progress=progress
-        )
+        views = streaming.digest(views, covariates, missing=missing, missing_values=missing_values)
     elif covariates is not None or missing == "drop" or codes.declared(missing_values):
         raise InputError("a digest holds its covariates and gaps already; set them in pcca.digest")
     read = describe({"the digest": views.n_rows + sum(views.dropped.values())})
-    source = views.finish()._replace(
+    return views.finish()._replace(
         read=tuple(read), from_digest=True, missing_values=codes.declared(missing_values)
     )
-    return carry_out(plan(source, request, init), level)
 
 
 def carry_out(planned: Plan, level: float, reached: Posterior | None = None) -> Fit:

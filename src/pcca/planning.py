@@ -112,7 +112,8 @@ def _examined(
     layout, sample, data, notes = linear if linear and not source.added else standardised()
     spec, chosen = resolve(request, data, layout)
     try:
-        study = examine(sample, spec, known)
+        with spec.track("Testing", 0):
+            study = examine(sample, spec, known)
     except Unsuitable as error:
         raise InputError(str(error)) from None
     used = f"Used {layout.n_rows:,} rows."

@@ -1,14 +1,12 @@
 """Resolving what was asked for into a `Spec`, and refusing what a model or a method cannot do."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from pcca import forking, limits
 from pcca.errors import InputError, listed
@@ -18,7 +16,6 @@ from pcca.inference.linalg import independent_columns, principal, unit_columns
 from pcca.inference.parts import NOISES
 from pcca.inference.spec import (
     SETTLED,
-    Advance,
     Climbing,
     Sampling,
     Scheme,
@@ -32,6 +29,7 @@ from pcca.inputs.standardise import Scaling
 from pcca.models.links import LINK_SD
 from pcca.models.priors import Hyper, Prior
 from pcca.options import Options
+from pcca.progress import track
 
 METHODS = ("auto", "exact", "em", "cavi", "svi", "nuts", "gibbs")
 TESTS = ("auto", "wilks", "pillai", "permutation")
@@ -131,13 +129,6 @@ def methods_for(model: Any) -> list[str]:
     return [*closed_form, "svi", "nuts"]
 
 
-@contextmanager
-def progress_bar(label: str, total: int) -> Iterator[Advance]:
-    """It appears only once the work has taken a while."""
-    with tqdm(desc=label, total=total, delay=3, leave=False) as bar:
-        yield bar.update
-
-
 def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, list[str]]:
     """The spec, and a note on the model if it had to be chosen."""
     options, prior = request.options or Options(), request.prior or Prior()
@@ -147,12 +138,7 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
     if model == "auto":
         model, why = _model(request, data, bool(kinds) or any(sparse))
         notes.append(f"Chose model {model!r}: {why}.")
-    method = _method(model, data, prior) if request.method == "auto" else request.method
-    method = (
-        "cavi"
-        if (request.method, method) == ("auto", "gibbs") and ("count" in kinds or any(sparse))
-        else method
-    )
+    method = _method(request, model, data, "count" in kinds or any(sparse))
     if any(sparse) and (method != "cavi" or NOISES[model].correlated or prior.known):
         raise InputError(
             "sparse loadings need a GSPCCA by coordinate ascent, and no prior on effects; for "
@@ -161,29 +147,23 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
     _check_data(model, method, data, layout)
     if method in ("svi", "nuts"):
         forking.check_jax_can_run(method)
-    try:
-        hyper = prior.for_views(dict(zip(layout.names, data.widths, strict=True)))
-    except ValueError as error:
-        raise InputError(str(error)) from None
     if prior.known and (method in ("exact", "em") or options.by_row):
         raise InputError("a prior on single effects needs a Bayesian method, without by_row")
-    hyper = effects.with_known(hyper, prior.known, layout)
     usual_method = request.method == "auto" and method == "cavi"
-    if usual_method and (kinds or data.gaps or not NOISES[model].correlated):
+    dear = kinds or data.gaps or data.x.shape[1] > sum(data.widths)
+    if usual_method and (dear or not NOISES[model].correlated):
         # More work would only regroup weak private factors, which the default's tables do not use.
         usual: dict[str, Any] = {"starts": 1, "tolerance": SETTLED / 10}
         options = replace(options, **usual | options.given(*usual))
+    compete, all_linked = usual_method and not any(sparse), all(view.link for view in layout.views)
     spec = Spec(
         model,
         NOISES.get(model, NOISES["gspcca-diag"]),
-        tuple(map(_wide_enough, hyper, data.regressions(), layout.views)),
+        _hyper(prior, data, layout),
         method,
-        compete=usual_method and not any(sparse),
+        compete=compete,
         sparse=sparse,
-        forecasts=usual_method
-        and layout.n_rows <= forecast.MOST_ROWS
-        and not any(sparse)
-        and not all(view.link for view in layout.views),
+        forecasts=compete and layout.n_rows <= forecast.MOST_ROWS and not all_linked,
         climbing=_climbing(options, model, method, len(data.ys)),
         sampling=_sampling(options, method),
         test="flips" if request.test == "auto" else request.test,
@@ -191,9 +171,19 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
         count=options.count,
         seed=int(request.seed),
         custom=custom,
-        track=progress_bar if request.progress else silently,
+        track=track if request.progress else silently,
     )
     return spec._replace(n_components=_components(request.n_components, spec, data)), notes
+
+
+def _hyper(prior: Prior, data: Compressed, layout: Layout) -> tuple[Hyper, ...]:
+    linked = [view.name for view in layout.views if view.link]
+    try:
+        hyper = prior.for_views(dict(zip(layout.names, data.widths, strict=True)), linked)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    hyper = effects.with_known(hyper, prior.known, layout)
+    return tuple(map(_wide_enough, hyper, data.regressions(), layout.views))
 
 
 def _sparse(request: Request, layout: Layout) -> tuple[bool, ...]:
@@ -223,11 +213,14 @@ def _model(request: Request, data: Compressed, by_column: bool) -> tuple[str, st
     return model, "rows are few for so many columns, so each column has independent noise"
 
 
-def _method(model: str, data: Compressed, prior: Prior) -> str:
+def _method(request: Request, model: str, data: Compressed, cavi_only: bool) -> str:
+    if request.method != "auto":
+        return request.method
     if model == "ppcca":
         return "exact" if len(data.ys) == 2 else "em"
     # Whoever names a prior wants the posterior under it.
-    return "nuts" if model == "custom" else "cavi" if prior == Prior() else "gibbs"
+    named = request.prior not in (None, Prior())
+    return "nuts" if model == "custom" else "gibbs" if named and not cavi_only else "cavi"
 
 
 def _climbing(options: Options, model: str, method: str, n_views: int) -> Climbing:

@@ -200,7 +200,7 @@ def usable_rows(
     require(present, "no value in any view")
     if drop_incomplete:
         for name in joined.tables:
-            missing = np.isnan(joined.values(name))
+            missing = joined.gaps(name)
             missing = missing[:, ~missing.all(axis=0)] if whole else missing
             require(~missing.any(axis=1), f"a missing value in {name!r}")
     return keep, dropped

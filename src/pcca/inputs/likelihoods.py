@@ -98,7 +98,8 @@ def check_size(asked: Any, views: Any, covariates: Any) -> None:
             continue
         if comes_from(tables[name], "dask"):
             raise InputError(f"view {name!r} cannot be {kind}: {_NO_ROWS}")
-        if len(shape := getattr(tables[name], "shape", ())) == 2:
+        shape: Sequence[int] = getattr(tables[name], "shape", ())
+        if len(shape) == 2:
             rows, width = shape[0], width + shape[1]
             if isinstance(covariates, pd.DataFrame):  # rows that it lacks are dropped
                 rows = min(rows, len(covariates))

@@ -177,7 +177,7 @@ def test_a_tall_sparse_table_is_never_dense(monkeypatch):
     with pytest.raises(pcca.InputError, match="'view1' is too large to be binary"):
         fit(views, likelihood="binary")
     tracemalloc.start()
-    source = dataset.read(views, None)
+    source = dataset.read(views, None, drop_incomplete=True)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert source.rows is None

@@ -1,6 +1,7 @@
 """A self-contained web page for a fit. It is all HTML and SVG, so nothing has to be drawn."""
 
 from functools import cached_property
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ class Page:
         self.typical = self.typical if content.is_joint(fit) else self.typical[:0]
         can_score = fit._rows and fit.n_shared and not fit._settings.get("own_discrete")
         self.rows = Predictor(fit) if can_score else None
+        self.sparse = list(compress(fit.view_names, fit._settings.get("sparse", ())))
         self.linked = [view.name for view in fit._layout.views if view.link]
         self._scores: dict[str, pd.DataFrame] = {}
 
@@ -53,7 +55,7 @@ class Page:
             table = self._features[k, row.view]
             found = (table.q_value <= summary.FDR).sum() if table.q_value.notna().any() else None
             about = {"top": table.head(_FEATURES), "found": found, "of": len(table)}
-            about["sparse"] = "inclusion" in table and table.inclusion.notna().any()
+            about["sparse"] = row.view in self.sparse and "inclusion" in table
             out.append(row._asdict() | about)
         return out
 

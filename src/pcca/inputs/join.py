@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pcca import limits
 from pcca.errors import InputError, RowNote, listed
 from pcca.inputs.labels import check, counts_rows, key, reconcile, union
 from pcca.inputs.tables import Table, as_covariates, as_table, named_views
@@ -35,6 +36,12 @@ class Joined(NamedTuple):
         out = np.full((len(wanted), source.shape[1]), np.nan)
         out[wanted >= 0] = source[wanted[wanted >= 0]]
         return out
+
+    def gaps(self, name: str) -> np.ndarray:
+        """Which cells of a view are missing. In pieces, so that a sparse one stays sparse."""
+        size = limits.chunk_rows(len(self.tables[name].columns))
+        starts = range(0, max(len(self.labels), 1), size)
+        return np.vstack([np.isnan(self.values(name, slice(at, at + size))) for at in starts])
 
     def column(self, name: str, number: int) -> np.ndarray:
         column, position = self.tables[name].values[:, number], self.positions[name]

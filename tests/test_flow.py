@@ -261,6 +261,22 @@ def test_a_network_is_its_pairs(model):
     np.testing.assert_allclose(table.q_value, multipletests(table.p_value, method="fdr_bh")[1])
 
 
+@pytest.mark.parametrize(
+    "how",
+    [{"lags": 2}, {"lags": "auto"}, {"source_lags": 3}, {"target_lags": 2, "model": "ppcca"}],
+)
+@pytest.mark.parametrize(("length", "gaps"), [(300, False), (300, True), (24, False)])
+def test_a_conditional_network_is_its_pairs(how, length, gaps):
+    groups = chain(length) | {"d": chain(length, seed=1)["a"]}
+    if gaps:
+        groups["b"].iloc[40], groups["d"].iloc[90:93] = np.nan, np.nan
+    for row in pcca.flow_network(groups, conditional=True, **how).iloc[::2].itertuples():
+        given = {k: v for k, v in groups.items() if k not in (row.source, row.target)}
+        alone = pcca.transfer_entropy(groups[row.source], groups[row.target], given=given, **how)
+        expected = (alone.bits, alone.p_value, alone.lower, alone.upper)
+        assert (row.bits, row.p_value, row.lower, row.upper) == pytest.approx(expected, rel=1e-8)
+
+
 def test_conditioning_removes_the_indirect_link():
     def links(**keywords):
         table = pcca.flow_network(chain(1000), lags=2, **keywords).query("q_value < 0.01")

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import digamma, expit, log_ndtr, polygamma
 
 from pcca.inference.evidence import classical
-from pcca.inference.linalg import RANK_TOLERANCE, basis, count_spikes, principal, without
+from pcca.inference.linalg import RANK_TOLERANCE, count_spikes, principal, without
 
 BITS = 1 / (2 * np.log(2))
 _SOURCE_SHARE = 0.72
@@ -35,18 +35,19 @@ class Target(NamedTuple):
         return source, min(rank, room, max(self.spikes + 2, 5))
 
 
-def condition(present: np.ndarray, known: np.ndarray, spent: int = 0) -> Target:
-    """`known` includes the column of ones; `spent` degrees of freedom were taken out before."""
-    span = basis(known)
+def condition(present: np.ndarray, span: np.ndarray, spent: int = 0) -> Target:
+    """The orthonormal `span` holds the constant; `spent` degrees of freedom went before."""
     vectors, values = principal(without(span, present))
     real, df = values > RANK_TOLERANCE * np.linalg.norm(present), len(span) - span.shape[1] - spent
     shape = (int(real.sum()), max(df, present.shape[1]))
     return Target(span, vectors[:, real], count_spikes(values[real], shape), df)
 
 
-def source_bases(target: Target, sources: np.ndarray, keep: int) -> np.ndarray:
+def source_bases(span: np.ndarray, sources: np.ndarray, keep: int) -> np.ndarray:
     """For a stack (..., n, s), the residuals' leading directions; zero columns past their rank."""
-    rest = without(target.known, sources)
+    # As one wide product, which is several times faster than a stack of narrow ones.
+    columns = sources.mT.reshape(-1, len(span))
+    rest = (columns - (columns @ span) @ span.T).reshape(sources.mT.shape).mT
     values, vectors = np.linalg.eigh(rest.mT @ rest)
     values, vectors = values[..., None, ::-1][..., :keep], vectors[..., ::-1][..., :keep]
     real = values > RANK_TOLERANCE**2 * np.sum(sources**2, axis=(-2, -1), keepdims=True)

@@ -14,6 +14,7 @@ from pcca.flow.series import Series
 from pcca.inference.linalg import without
 from pcca.inference.series.autoregression import lagged
 from pcca.options import check_level
+from pcca.progress import track
 
 REDUCED = (
     "The series are short for so many channels, so only their leading principal components were "
@@ -67,6 +68,7 @@ def transfer_entropy(
     covariates: Any = None,
     trends: str = "auto",
     level: float = 0.9,
+    progress: bool = True,
 ) -> TransferEntropy:
     """Measure the information that flows from one group of channels to another.
 
@@ -84,6 +86,7 @@ def transfer_entropy(
         trends: "auto" looks for trends, unit roots, cycles and responses locked to the trial;
             "difference" does so in each step's change; "ignore" takes the series as they are.
         level: Of the interval.
+        progress: Show a line on standard error during long work.
     """
     own = (lags if value is None else value for value in (source_lags, target_lags))
     request = Request(next(own), next(own), model, trends, seed)
@@ -93,11 +96,11 @@ def transfer_entropy(
     if isinstance(given, Mapping):
         others = {f"given {name}": value for name, value in given.items()}
     groups = {"source": source, "target": target, **others}
-    request, series, notes = request.prepare(groups, covariates, needed=2)
-
-    setup = request.setup(series[0], series[1], tuple(series[2:]))
-    rows = setup.rows(series[0])
-    flows, setup = request.run(setup, series[:1], rows)
+    with track("Measuring the flow", show=progress):
+        request, series, notes = request.prepare(groups, covariates, needed=2)
+        setup = request.setup(series[0], series[1], tuple(series[2:]))
+        rows = setup.rows(series[0])
+        flows, setup = request.run(setup, series[:1], rows)
     lower, upper = limits(flows, level)
     p_values = flows.p_values[0]
     dimensions = int(np.cumprod(p_values <= np.where(np.arange(len(p_values)), 0.01, 0.05)).sum())

@@ -1,5 +1,6 @@
 """The flow from several sources of one shape into one target."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy.special import softmax
 
 from pcca.errors import InputError
 from pcca.flow.series import Series, terms
-from pcca.inference.linalg import principal
+from pcca.inference.linalg import basis, principal
 from pcca.inference.series import granger
 from pcca.inference.series.autoregression import lagged, with_history
 
@@ -20,10 +21,34 @@ class DeterminedError(InputError):
     """Nothing is left of a target for a source to predict."""
 
 
+class Known:
+    """An orthonormal basis of what is conditioned on, and what is left of sources beside it.
+
+    Given all the groups but the source, it is the same for every target, so it may be `kept`.
+    """
+
+    def __init__(self, columns: np.ndarray, kept: bool) -> None:
+        self.span, self._kept = basis(columns), kept
+        self._left: dict[tuple, tuple[np.ndarray, np.ndarray]] = {}
+
+    def left(
+        self, name: tuple, past: Callable[[], np.ndarray], keep: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The `source_bases` of the stack that has this name, and their ranks."""
+        if (key := (*name, keep)) in self._left:
+            return self._left[key]
+        bases = granger.source_bases(self.span, past(), keep)
+        found = bases, np.sum(bases.any(axis=-2), axis=-1)
+        if self._kept:
+            self._left[key] = found
+        return found
+
+
 class Setup(NamedTuple):
     """A target, what else is conditioned on, and how. Without `careful` it is the plug-in.
 
-    `others` has what is used of the `given` series, side by side.
+    `others` has what is used of the `given` series, side by side. The setups of one source whose
+    target and `given` make up the same series may have one dict as `shared`.
     """
 
     target: Series
@@ -34,14 +59,14 @@ class Setup(NamedTuple):
     careful: bool
     trend: bool = False
     offsets: bool = False
+    shared: dict[tuple, Known] | None = None
 
     def rows(self, source: Series) -> np.ndarray:
         """The steps that have every value needed."""
         own = range(1, self.target_lags + 1)
         usable = self.target.complete & ~np.isnan(self.target.timeline.covariates).any(axis=1)
         usable &= with_history(source.complete, range(1, self.source_lags + 1))
-        for series in (self.target, *self.given):
-            usable &= with_history(series.complete, own)
+        usable &= with_history(np.all([s.complete for s in (self.target, *self.given)], 0), own)
         return np.flatnonzero(usable)
 
     def exogenous(self) -> np.ndarray:
@@ -74,23 +99,28 @@ class Setup(NamedTuple):
                 + ("" if self.careful else ", or use model='auto', which needs fewer steps")
             )
 
-    def conditioned(self, rows: np.ndarray) -> tuple[granger.Target, bool]:
+    def conditioned(self, rows: np.ndarray) -> tuple[granger.Target, Known, bool]:
         """The target given the past, and whether that had to be cut to principal components.
 
         The present is cut along with its past, so each direction kept has its own history.
         """
         lags, exogenous = range(1, self.target_lags + 1), self.exogenous()[rows]
-        others, spent = lagged(self.others, lags, rows), self.target.timeline.rhythm.size(rows)
+        spent = self.target.timeline.rhythm.size(rows)
         n, width = len(rows) - exogenous.shape[1] - spent, self.target.rank
-        reduced = self.careful and others.shape[1] + width * len(lags) > _EXACT_UP_TO * n
-        if reduced:
-            if others.shape[1] > _REDUCE_TO * n:
-                others = principal(others - others.mean(axis=0))[0][:, : int(_REDUCE_TO * n)]
-            room = max(_REDUCE_TO * n - others.shape[1], 0.15 * n)
-            width = max(1, int(room / len(lags)))
-        own = self.target.components[:, :width]
-        known = np.hstack([exogenous, others, lagged(own, lags, rows)])
-        return granger.condition(own[rows], known, spent), reduced
+        reduced = self.careful and (self.others.shape[1] + width) * len(lags) > _EXACT_UP_TO * n
+        shared = {} if reduced or self.shared is None else self.shared
+        if (key := (rows.tobytes(), len(lags))) not in shared:
+            others = lagged(self.others, lags, rows)
+            if reduced:
+                if others.shape[1] > _REDUCE_TO * n:
+                    others = principal(others - others.mean(axis=0))[0][:, : int(_REDUCE_TO * n)]
+                room = max(_REDUCE_TO * n - others.shape[1], 0.15 * n)
+                width = max(1, int(room / len(lags)))
+            own = lagged(self.target.components[:, :width], lags, rows)
+            shared.clear()  # one at a time bounds the memory
+            shared[key] = Known(np.hstack([exogenous, others, own]), shared is self.shared)
+        present, known = self.target.components[rows, :width], shared[key]
+        return granger.condition(present, known.span, spent), known, reduced
 
 
 class Flows(NamedTuple):
@@ -111,26 +141,22 @@ class Flows(NamedTuple):
 
 def measure(setup: Setup, sources: list[Series], rows: np.ndarray) -> Flows:
     """The sources must have the same rank and the same usable `rows`."""
-    target, reduced = setup.conditioned(rows)
+    target, known, reduced = setup.conditioned(rows)
     if target.present.shape[1] == 0:
         raise DeterminedError(
             f"{setup.target.name!r} is determined by its own past, the clock and the covariates"
         )
     lags = range(1, setup.source_lags + 1)
-    past = lagged(np.stack([source.components for source in sources]), lags, rows)
-    full = (past.shape[2], target.present.shape[1])
-    keep, size = target.sizes(past.shape[2]) if setup.careful else full
+    real = np.stack([source.components for source in sources])
+    full = (len(lags) * sources[0].rank, target.present.shape[1])
+    keep, size = target.sizes(full[0]) if setup.careful else full
     target = target._replace(present=target.present[:, :size])
 
-    def compare(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        bases = granger.source_bases(target, stack, keep)
-        return (
-            bases,
-            granger.correlations(bases, target.present),
-            np.sum(bases.any(axis=-2), axis=-1),
-        )
+    def compare(name: object, stack: np.ndarray, lags: range) -> tuple[np.ndarray, ...]:
+        bases, ranks = known.left((name, lags), lambda: lagged(stack, lags, rows), keep)
+        return bases, granger.correlations(bases, target.present), ranks
 
-    bases, rho, ranks = compare(past)
+    bases, rho, ranks = compare("real", real, lags)
     mean, variance = granger.null_moments(ranks, size, target.df)
     inflation = np.ones(len(sources))
     if setup.careful:
@@ -139,7 +165,7 @@ def measure(setup: Setup, sources: list[Series], rows: np.ndarray) -> Flows:
             short = target.df < _LONG * (keep + target.known.shape[1])
             if ranks[index] and (short or source.drifts):
                 stacks = source.surrogates(setup.trend, setup.offsets)
-                fakes = [compare(lagged(stack, lags, rows))[1:] for stack in stacks]
+                fakes = [compare(kind, stack, lags)[1:] for kind, stack in enumerate(stacks)]
                 inflation[index] *= max(_inflation(*fake, size, target.df) for fake in fakes)
 
     excess, null_sd = granger.statistic(rho) - inflation * mean, inflation * np.sqrt(variance)
@@ -155,9 +181,7 @@ def measure(setup: Setup, sources: list[Series], rows: np.ndarray) -> Flows:
         parts, scores = [], []
         for lag in lags:
             _, own, used = (
-                compare(past[..., : lag * sources[0].rank])
-                if lag < len(lags)
-                else (bases, rho, ranks)
+                compare("real", real, lags[:lag]) if lag < len(lags) else (bases, rho, ranks)
             )
             bias, spread = granger.null_moments(used, size, target.df)
             value = granger.statistic(own)

@@ -1,11 +1,10 @@
 """`pcca.flow_network`."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
-from tqdm import tqdm
 
 from pcca.errors import InputError
 from pcca.flow.entropy import REDUCED, limits
@@ -13,6 +12,7 @@ from pcca.flow.measure import DeterminedError, Setup
 from pcca.flow.plan import Request
 from pcca.flow.series import Series
 from pcca.inference.evidence.members import false_discovery_rates
+from pcca.progress import track
 
 _VALUES_A_BATCH = 4_000_000
 
@@ -45,25 +45,15 @@ def flow_network(
     request.check()
     if not isinstance(groups, Mapping) or len(groups) < 2:
         raise InputError("groups must be a dict of name to series, with two entries or more")
-    request, series, notes = request.prepare(groups, covariates, needed=0)
-    found: dict[tuple[str, str], list[float]] = {}
-
-    total = len(series) * (len(series) - 1)
-    with tqdm(desc="Pairs", total=total, delay=3, leave=False, disable=not progress) as bar:
-        for target in series:
-            for setup, sources in _batches(request, series, target, conditional):
-                try:
-                    flows, _ = request.run(setup, sources, setup.rows(sources[0]))
-                except DeterminedError as error:
-                    found |= {(s.name, target.name): [0.0, 1.0, 0.0, 0.0] for s in sources}
-                    notes.append(f"Nothing flows in, since {error}.")
-                    continue
-                columns = (flows.bits, flows.p_values[:, 0], *limits(flows, 0.9))
-                found |= {
-                    (s.name, target.name): row for s, *row in zip(sources, *columns, strict=True)
-                }
-                notes += [REDUCED] * flows.reduced
-                bar.update(len(sources))
+    found: dict[tuple[str, str], tuple[float, ...]] = {}
+    with track("Preparing the series", show=progress):
+        request, series, notes = request.prepare(groups, covariates, needed=0)
+        with track("Pairs", len(series) * (len(series) - 1)) as advance:
+            for setup, sources in (_conditional if conditional else _batches)(request, series):
+                measured = _measured(request, setup, sources, notes)
+                keys = [(source.name, setup.target.name) for source in sources]
+                found |= dict(zip(keys, measured, strict=True))
+                advance(len(sources))
 
     pairs = [(a.name, b.name) for a in series for b in series if a is not b]
     names = ["source", "target", "bits", "p_value", "lower", "upper"]
@@ -73,24 +63,38 @@ def flow_network(
     return table
 
 
-def _batches(
-    request: Request, series: list[Series], target: Series, conditional: bool
-) -> list[tuple[Setup, list[Series]]]:
-    """Sources that have the same shape, gaps and treatment are measured together."""
-    alike = defaultdict(list)
+def _measured(request: Request, setup: Setup, sources: list[Series], notes: list[str]) -> list:
+    """Each source's bits, p-value and limits. Adds to the `notes`."""
+    try:
+        flows, _ = request.run(setup, sources, setup.rows(sources[0]))
+    except DeterminedError as error:
+        notes.append(f"Nothing flows in, since {error}.")
+        return [(0.0, 1.0, 0.0, 0.0)] * len(sources)
+    notes += [REDUCED] * flows.reduced
+    return list(zip(flows.bits, flows.p_values[:, 0], *limits(flows, 0.9), strict=True))
+
+
+def _conditional(request: Request, series: list[Series]) -> Iterator[tuple[Setup, list[Series]]]:
+    """A source's targets share what is conditioned on: the pasts of all the other groups."""
     for source in series:
-        if source is not target:
-            alone = conditional or request.source_lags == "auto"
+        # Which sums of related channels are left out depends on the target.
+        shared: dict | None = None if request.relations else {}
+        rest = [one for one in series if one is not source]
+        for target in rest:
+            given = tuple(one for one in rest if one is not target)
+            yield request.setup(source, target, given)._replace(shared=shared), [source]
+
+
+def _batches(request: Request, series: list[Series]) -> Iterator[tuple[Setup, list[Series]]]:
+    """Sources that have the same shape, gaps and treatment are measured together."""
+    for target in series:
+        alike = defaultdict(list)
+        for source in (one for one in series if one is not target):
             signs = request.trends != "ignore" and (source.drifts, source.signs.offsets.any())
-            alike[source.name if alone else (source.rank, source.complete.tobytes(), signs)].append(
-                source
-            )
-    batches = []
-    for sources in alike.values():
-        rest = tuple(s for s in series if conditional and s not in (target, sources[0]))
-        setup = request.setup(sources[0], target, rest)
-        size = max(1, _VALUES_A_BATCH // (sources[0].components.size * setup.source_lags))
-        batches += [
-            (setup, sources[start : start + size]) for start in range(0, len(sources), size)
-        ]
-    return batches
+            kind = source.rank, source.complete.tobytes(), signs
+            alike[source.name if request.source_lags == "auto" else kind].append(source)
+        for sources in alike.values():
+            setup = request.setup(sources[0], target, ())
+            size = max(1, _VALUES_A_BATCH // (sources[0].components.size * setup.source_lags))
+            for start in range(0, len(sources), size):
+                yield setup, sources[start : start + size]

@@ -54,7 +54,7 @@ class Series:
             self.values, self.timeline.rhythm.time, terms(self.timeline, False, True)
         )
 
-    @property
+    @cached_property
     def drifts(self) -> bool:
         return bool(np.any(self.signs.trend | self.signs.unit_root))
 

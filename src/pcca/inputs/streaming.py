@@ -7,16 +7,14 @@ from itertools import starmap
 from os import PathLike
 from typing import Any
 
-from tqdm import tqdm
-
 from pcca.errors import InputError, listed
 from pcca.inputs import codes, screening
 from pcca.inputs.digests import Digest, digest_chunk
 from pcca.inputs.join import join
 from pcca.inputs.tables import as_frame, comes_from, named_views
+from pcca.progress import track
 
 CELLS_A_BATCH = 2_000_000
-_bar = partial(tqdm, desc="Reading", unit=" rows", unit_scale=True, delay=3, leave=False)
 
 
 def digest(
@@ -43,15 +41,20 @@ def digest(
     if missing not in ("model", "drop"):
         raise InputError(f"missing must be 'model' or 'drop', not {missing!r}")
     chunk = partial(_chunk, codes.declared(missing_values), missing == "drop")
+    with track("Reading", show=progress):
+        return _digest(data, covariates, views, categorical, chunk)
+
+
+def _digest(data: Any, covariates: Any, views: Any, categorical: Any, chunk: Any) -> Digest:
     if views is not None:
         given = [covariates] if isinstance(covariates, str) else covariates or ()
         known = list(dict.fromkeys([*given, *categorical]))
         split = partial(_from_table, dict(views), known, categorical, chunk)
         wanted = [*known, *(column for own in views.values() for column in own)]
-        return total(_from_tables(data, split, wanted, tuple(categorical)), progress)
+        return total(_from_tables(data, split, wanted, tuple(categorical)))
     if isinstance(data, Iterator):
         pairs = (pair if isinstance(pair, tuple) else (pair, None) for pair in data)
-        return total(starmap(chunk, pairs), progress)
+        return total(starmap(chunk, pairs))
     if isinstance(data, str | PathLike):
         raise InputError(
             "say which of the file's columns make each view, with views={name: columns}"
@@ -79,12 +82,12 @@ def is_lazy(views: Any) -> bool:
     return any(comes_from(view, "dask") for view in named_views(views).values())
 
 
-def total(parts: Iterable[Digest], progress: bool) -> Digest:
+def total(parts: Iterable[Digest]) -> Digest:
     """Add neighbours of like size, so that loose rows are not copied again for every chunk."""
     stack: list[Digest] = []
-    with _bar(disable=not progress) as bar:
+    with track("Rows read") as advance:
         for part in parts:
-            bar.update(part.n_rows)
+            advance(part.n_rows)
             while stack and len(stack[-1].rows.loose) <= len(part.rows.loose):
                 part = stack.pop() + part
             stack.append(part)

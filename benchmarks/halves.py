@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from functools import cache
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -141,6 +141,39 @@ def by_tool(fit, own, other, answer):
     }
 
 
+def compared(name, runs):
+    """A row for each tool, from each split's two halves and the peers' answers for them."""
+    found, rows = (
+        [(run[0].n_shared, run[0].n_shared and by_tool(*run, own)) for run, own in runs],
+        [],
+    )
+    for tool in next(own for k, own in found if k):
+        reaches = [(own[tool][0][:k][:3].mean(), own[tool][0][:k].mean()) for k, own in found if k]
+        agreements = [
+            agreement(a[tool][1], b[tool][1], min(j, k, 3))
+            for (j, a), (k, b) in zip(found[::2], found[1::2], strict=True)
+            if j and k
+        ]
+        figures = [*np.nanmean(reaches, axis=0), *np.nanmean(agreements, axis=0)]
+        labels = ["first three", "all supported", "agreement, matched", "agreement, best"]
+        rows.append({"data": name, "tool": tool} | dict(zip(labels, figures, strict=True)))
+    return rows
+
+
+def sparse_loadings():
+    rows = []
+    for name, sparse in product(NAMES[:1] + NAMES[2:], (False, True)):
+        pairs = [halves(*study(name), seed) for seed in SPLITS[:3]]
+        runs = [
+            (quiet_fit(*a, sparse=sparse), a, b) for pair in pairs for a, b in (pair, pair[::-1])
+        ]
+        rows += [
+            row | {"tool": f"sparse={sparse}"}
+            for row in compared(name, [(run, {}) for run in runs])
+        ]
+    show("Do sparse loadings replicate better?", rows)
+
+
 def peers():
     rows = []
     for name in NAMES:
@@ -156,19 +189,7 @@ def peers():
             answers = Path(folder) / "answers"
             subprocess.run([peer_python(), HERE / "halves_peers.py", given, answers], check=True)
             both = zip(runs, pickle.loads(answers.read_bytes()), strict=True)
-        found = [(run[0].n_shared, run[0].n_shared and by_tool(*run, own)) for run, own in both]
-        for tool in next(own for k, own in found if k):
-            reaches = [
-                (own[tool][0][:k][:3].mean(), own[tool][0][:k].mean()) for k, own in found if k
-            ]
-            agreements = [
-                agreement(a[tool][1], b[tool][1], min(j, k, 3))
-                for (j, a), (k, b) in zip(found[::2], found[1::2], strict=True)
-                if j and k
-            ]
-            figures = [*np.nanmean(reaches, axis=0), *np.nanmean(agreements, axis=0)]
-            labels = ["first three", "all supported", "agreement, matched", "agreement, best"]
-            rows.append({"data": name, "tool": tool} | dict(zip(labels, figures, strict=True)))
+        rows += compared(name, both)
     show("Correlations on the other half, and agreement of the halves' loadings", rows)
 
 
@@ -239,4 +260,4 @@ def drivers():
 
 
 if __name__ == "__main__":
-    run_named([planted, drivers, held_out, stability, peers, other_seeds])
+    run_named([planted, drivers, held_out, stability, peers, other_seeds, sparse_loadings])

@@ -70,7 +70,7 @@ def notes(study: Study, source: Source, layout: Layout) -> list[str]:
         )
         out.append(
             f"Rows of {listed(layout.names[m] for m in timing.dependent)} are taken to depend on "
-            f"their neighbours {order}; tests and limits allow for {', '.join(found)}."
+            f"their neighbours {order}; tests and limits allow for {' and for '.join(found)}."
             + f" They are so persistent that {', '.join(changes)} are those of the changes from "
             "row to row."
             * bool(changes)

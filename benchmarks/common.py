@@ -27,7 +27,12 @@ def real_data(folder, name):
     """Views and covariates. benchmarks/README.md says where each data set comes from."""
 
     def read(file):
-        return pd.read_csv(Path(folder) / name / f"{file}.csv", index_col=0)
+        how = {
+            "index_col": 0,
+            "keep_default_na": False,
+            "na_values": ["", "NA"],
+        }  # "None" is a level
+        return pd.read_csv(Path(folder) / name / f"{file}.csv", **how)
 
     if name == "nutrimouse":
         return {view: read(view) for view in ("gene", "lipid")}, read("covariates")

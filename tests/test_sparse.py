@@ -69,3 +69,13 @@ def test_a_binary_view_alone_can_be_sparse():
 def test_other_methods_are_refused(how):
     with pytest.raises(pcca.InputError, match="sparse loadings need"):
         fit(*few(), sparse=True, **how)
+
+
+def test_factors_that_a_sparse_view_does_not_use_do_no_harm():
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal((150, 1))
+    views = {"a": z * TRUTH[:40] + rng.standard_normal((150, 40))}
+    views["b"] = counts.calls(rng, 2 * z * TRUTH[:12])
+    result = fit(views, sparse={"a": True}, n_components=25)
+    assert np.abs(result._result.posterior.factors.views[1].loadings.mean).max() < 5
+    assert result.correlations.held_out[0] > 0.7

@@ -22,12 +22,12 @@ def start(views: tuple[View, ...], sparse: tuple[bool, ...], p: int) -> tuple[Vi
     out = []
     for view, is_sparse in zip(views, sparse, strict=True):
         w, width = view.loadings.moved(turn), len(view.loadings.mean)
+        squares = w.gram(width).diagonal() / width
         if is_sparse:
-            spread = w.gram(width).diagonal() - np.sum(w.mean**2, axis=0)
-            w = Spikes.near(w.mean, spread / width, p)
-        fixed = len(view.ard.fixed)
-        squares = w.gram(width).diagonal()[fixed:]
-        free = Gamma(1.0, squares / np.maximum(np.broadcast_to(w.counts(width), p + k)[fixed:], 1))
+            w = Spikes.near(w.mean, error := squares - np.mean(w.mean**2, axis=0), p)
+            # A slab is no narrower than an entry's error, even where no entry is in.
+            squares = np.maximum(w.gram(width).diagonal() / np.maximum(w.counts(width), 1), error)
+        free = Gamma(1.0, squares[len(view.ard.fixed) :])
         out.append(View(w, view.ard._replace(free=free), view.noise))
     return tuple(out)
 

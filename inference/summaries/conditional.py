@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from pcca.inference.arrays import LOG_2PI
 from pcca.inference.data.compressed import by_pattern, by_row
@@ -28,10 +27,6 @@ class Conditional(NamedTuple):
     variance: np.ndarray
     solved: np.ndarray
     log_density: np.ndarray
-
-    def predictive_density(self) -> np.ndarray:
-        """Each row's log density, averaged over the draws."""
-        return logsumexp(self.log_density, axis=0) - np.log(len(self.log_density))
 
 
 class Under(NamedTuple):

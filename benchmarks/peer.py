@@ -1,14 +1,9 @@
-"""One timed fit in this process, by us or by a peer.    Usage: peer.py TOOL DATA.npz [REPEATS]
-
-It imports only the tool it runs, so the process's time and memory are that tool's own.
-"""
+"""MOFA, in the peers' environment.    Usage: peer.py impute|expect DATA.npz FACTORS|KINDS"""
 
 import contextlib
 import io
-import json
 import re
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -19,38 +14,6 @@ K = 10
 def megabytes(field):
     """From Linux's account of this process; getrusage would report the parent's peak too."""
     return int(re.search(field + r":\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
-
-def residualised(views, x):
-    design = np.column_stack([np.ones(len(x)), x])
-    return [y - design @ np.linalg.lstsq(design, y, rcond=None)[0] for y in views]
-
-
-def shared(loadings):
-    """The peers' count: factors that hold over 1% of the explained variance in both views."""
-    shares = [np.sum(w**2, axis=0) / np.sum(w**2) for w in loadings]
-    return int(np.sum(np.minimum(*shares) > 0.01)), loadings[0] @ loadings[1][:200].T
-
-
-def ours(views, x):
-    import pcca
-
-    fit = pcca.fit(views, x, model="gspcca", method="cavi", n_components=K, progress=False)
-    return fit.n_shared, lambda: cross_covariance(fit)
-
-
-def cross_covariance(fit):
-    tables = (own for _, own in fit.loadings.groupby("view"))
-    a, b = (own.estimate.to_numpy().reshape(-1, fit.n_shared) for own in tables)
-    return a @ b[:200].T
-
-
-def ours_default(views, x):
-    import pcca
-
-    fit = pcca.fit(views, x, progress=False)
-    fit.summary()
-    return fit.n_shared, lambda: cross_covariance(fit)
 
 
 def mofa(views, factors=K, likelihoods=None):
@@ -73,12 +36,6 @@ def mofa(views, factors=K, likelihoods=None):
     # It keeps a view's intercepts as the means of its working values.
     means = [getattr(getattr(y, "normal_node", y), "means", 0) for y in nodes["Y"].nodes]
     return [z @ w.T + mean for w, mean in zip(loadings, means, strict=True)]
-
-
-def mofapy2(views, x):
-    z, loadings = mofa(residualised(views, x))
-    count, cross = shared([w * z.std(axis=0) for w in loadings])
-    return count, lambda: cross
 
 
 def mofa_imputation(path, factors):
@@ -104,50 +61,5 @@ def mofa_expectations(path, kinds):
     np.savez(path, *(links.get(k, np.asarray)(t) for k, t in zip(kinds, predictors, strict=True)))
 
 
-def cca_zoo(name, **settings):
-    def run(views, x):
-        from cca_zoo import probabilistic
-
-        model = getattr(probabilistic, name)(K, random_state=0, **settings).fit(
-            residualised(views, x)
-        )
-        count, cross = shared([np.asarray(w) for w in model.weights_])
-        return count, lambda: cross
-
-    return run
-
-
-TOOLS = {
-    "pcca": ours,
-    "pcca, default": ours_default,
-    "mofapy2": mofapy2,
-    "cca-zoo GFA": cca_zoo("GFA"),
-}
-
-
-def main(tool, path, repeats="1"):
-    data, times = np.load(path), []
-    views, x = [data["a"], data["b"]], data["x"]
-    for _ in range(int(repeats)):
-        start = time.perf_counter()
-        with contextlib.redirect_stdout(io.StringIO()):
-            count, cross = TOOLS[tool](views, x)
-        times.append(time.perf_counter() - start)
-    peak = megabytes("VmHWM")
-    error = float(np.sum((cross() - data["cross"]) ** 2) / np.sum(data["cross"] ** 2))
-    print(
-        json.dumps(
-            {
-                "first, s": times[0],
-                "warm, s": min(times),
-                "peak MB": round(peak),
-                "shared": count,
-                "error": error,
-            }
-        )
-    )
-
-
 if __name__ == "__main__":
-    task = {"impute": mofa_imputation, "expect": mofa_expectations}.get(sys.argv[1])
-    task(*sys.argv[2:]) if task else main(*sys.argv[1:])
+    {"impute": mofa_imputation, "expect": mofa_expectations}[sys.argv[1]](*sys.argv[2:])

@@ -11,10 +11,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 PATIENCE = 2.0  # seconds; quicker work prints nothing
 REFRESH = 0.5  # so that the clock skips no second
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 @dataclass
@@ -91,6 +94,20 @@ def track(label: str, total: int = 0, show: bool = True) -> Iterator[Callable[[i
         if outermost:
             line.ended.set()
             line.draw("")
+
+
+def tracked(label: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """`track`, for the whole of a function that has the keyword `progress`."""
+
+    def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        @wraps(function)
+        def call(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
+            with track(label, show=bool(keywords.get("progress", True))):
+                return function(*arguments, **keywords)
+
+        return call
+
+    return decorate
 
 
 class _Beside:

@@ -14,7 +14,7 @@ from pcca.flow.series import Series
 from pcca.inference.linalg import without
 from pcca.inference.series.autoregression import lagged
 from pcca.options import check_level
-from pcca.progress import track
+from pcca.progress import tracked
 
 REDUCED = (
     "The series are short for so many channels, so only their leading principal components were "
@@ -55,6 +55,7 @@ class TransferEntropy:
         return "\n".join([head, *self.notes])
 
 
+@tracked("Measuring the flow")
 def transfer_entropy(
     source: Any,
     target: Any,
@@ -96,11 +97,10 @@ def transfer_entropy(
     if isinstance(given, Mapping):
         others = {f"given {name}": value for name, value in given.items()}
     groups = {"source": source, "target": target, **others}
-    with track("Measuring the flow", show=progress):
-        request, series, notes = request.prepare(groups, covariates, needed=2)
-        setup = request.setup(series[0], series[1], tuple(series[2:]))
-        rows = setup.rows(series[0])
-        flows, setup = request.run(setup, series[:1], rows)
+    request, series, notes = request.prepare(groups, covariates, needed=2)
+    setup = request.setup(series[0], series[1], tuple(series[2:]))
+    rows = setup.rows(series[0])
+    flows, setup = request.run(setup, series[:1], rows)
     lower, upper = limits(flows, level)
     p_values = flows.p_values[0]
     dimensions = int(np.cumprod(p_values <= np.where(np.arange(len(p_values)), 0.01, 0.05)).sum())

@@ -12,11 +12,12 @@ from pcca.flow.measure import DeterminedError, Setup
 from pcca.flow.plan import Request
 from pcca.flow.series import Series
 from pcca.inference.evidence.members import false_discovery_rates
-from pcca.progress import track
+from pcca.progress import track, tracked
 
 _VALUES_A_BATCH = 4_000_000
 
 
+@tracked("Preparing the series")
 def flow_network(
     groups: Mapping[str, Any],
     *,
@@ -46,14 +47,13 @@ def flow_network(
     if not isinstance(groups, Mapping) or len(groups) < 2:
         raise InputError("groups must be a dict of name to series, with two entries or more")
     found: dict[tuple[str, str], tuple[float, ...]] = {}
-    with track("Preparing the series", show=progress):
-        request, series, notes = request.prepare(groups, covariates, needed=0)
-        with track("Pairs", len(series) * (len(series) - 1)) as advance:
-            for setup, sources in (_conditional if conditional else _batches)(request, series):
-                measured = _measured(request, setup, sources, notes)
-                keys = [(source.name, setup.target.name) for source in sources]
-                found |= dict(zip(keys, measured, strict=True))
-                advance(len(sources))
+    request, series, notes = request.prepare(groups, covariates, needed=0)
+    with track("Pairs", len(series) * (len(series) - 1)) as advance:
+        for setup, sources in (_conditional if conditional else _batches)(request, series):
+            measured = _measured(request, setup, sources, notes)
+            keys = [(source.name, setup.target.name) for source in sources]
+            found |= dict(zip(keys, measured, strict=True))
+            advance(len(sources))
 
     pairs = [(a.name, b.name) for a in series for b in series if a is not b]
     names = ["source", "target", "bits", "p_value", "lower", "upper"]

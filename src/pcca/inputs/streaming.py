@@ -12,11 +12,12 @@ from pcca.inputs import codes, screening
 from pcca.inputs.digests import Digest, digest_chunk
 from pcca.inputs.join import join
 from pcca.inputs.tables import as_frame, comes_from, named_views
-from pcca.progress import track
+from pcca.progress import track, tracked
 
 CELLS_A_BATCH = 2_000_000
 
 
+@tracked("Reading")
 def digest(
     data: Any,
     covariates: Any = None,
@@ -41,11 +42,6 @@ def digest(
     if missing not in ("model", "drop"):
         raise InputError(f"missing must be 'model' or 'drop', not {missing!r}")
     chunk = partial(_chunk, codes.declared(missing_values), missing == "drop")
-    with track("Reading", show=progress):
-        return _digest(data, covariates, views, categorical, chunk)
-
-
-def _digest(data: Any, covariates: Any, views: Any, categorical: Any, chunk: Any) -> Digest:
     if views is not None:
         given = [covariates] if isinstance(covariates, str) else covariates or ()
         known = list(dict.fromkeys([*given, *categorical]))

@@ -1,5 +1,6 @@
 """What tables are made of: a posterior's components, and what the refits say of them."""
 
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -92,7 +93,11 @@ def find(study: Study, spec: Spec, posterior: Posterior, linear: int, kept: dict
         if not spec.compete:
             own_values = zip(brackets, canonical.listed(point, values, numbers), strict=True)
             found = found._replace(correlations=[b._replace(value=rho) for b, rho in own_values])
-        return found._replace(coefficients=[*sandwich.coefficients(study, point, linear)])
+        each = zip_longest(
+            sandwich.coefficients(study, point, linear), spec.hyper, study.sample.linked
+        )
+        known = [sandwich.with_known(own, hyper, link and link.scale) for own, hyper, link in each]
+        return found._replace(coefficients=[*known])
 
 
 def _shared(point: Params, components: Components) -> np.ndarray:

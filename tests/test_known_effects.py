@@ -51,7 +51,9 @@ def test_the_bound_rises_and_a_sharp_prior_holds_in_the_users_units(model, missi
     prior = pcca.Prior(effects={KEY: (0.05, 1e-5), ("b", "b0", "age"): (0, 0.2)})
     result = fit(views, x, model=model, method="cavi", prior=prior)
     assert np.diff(result.objective).min() > -1e-6
-    assert effect(result).estimate == pytest.approx(0.05, abs=1e-5)
+    assert effect(result)[["lower", "estimate", "upper"]].tolist() == pytest.approx(
+        [0.05] * 3, abs=3e-5
+    )
 
 
 def test_gibbs_weighs_prior_and_data_by_their_precisions():

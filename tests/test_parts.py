@@ -212,3 +212,12 @@ def test_a_part_that_would_ignore_a_known_effect_is_refused():
     prior = pcca.Prior(effects={("a", "a0", "age"): (0, 1)})
     with pytest.raises(pcca.InputError, match="ignores the prior on single effects"):
         fit(*low(), model=replace(GSPCCA_DIAG, loadings=grouped), prior=prior, n_components=1)
+
+
+def test_a_part_must_return_its_site():
+    def tenfold(view, width, n_covariates, n_components, hyper):
+        prior = dist.Normal().expand([width, n_covariates + n_components])
+        return 10 * numpyro.sample(f"w_{view}", prior.to_event(2))
+
+    with pytest.raises(pcca.InputError, match=r"site 'w_0' .* as it is"):
+        pcca.fit(*pcca.penguins(), model=replace(GSPCCA_DIAG, loadings=tenfold))

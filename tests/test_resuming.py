@@ -8,6 +8,7 @@ from cases import BAYESIAN, assert_same, fit, low
 
 import pcca
 from pcca.models.generative import BPCCA, PPCCA
+from pcca.models.simulate import HIGH, model_selection
 
 ONE = pcca.Options(starts=1)
 
@@ -87,3 +88,14 @@ def test_a_built_in_models_object_is_its_name(model, name):
     ours, theirs = (fit(*low(), model=own) for own in (model, name))
     assert ours.settings == theirs.settings
     assert_same(ours, theirs, 1e-12)
+
+
+def test_another_models_fit_does_not_limit_the_factors():
+    data = pcca.penguins()
+    warm, cold = (fit(*data, model="gspcca", method="cavi", init=i) for i in (fit(*data), None))
+    assert warm.objective[-1] == pytest.approx(cold.objective[-1], abs=1)
+
+
+def test_a_firm_prior_does_not_make_the_factors_run_away():
+    data, prior = model_selection(HIGH, 400, 0)[:2], pcca.Prior(ard_shape=2, ard_rate=0.5)
+    assert fit(*data, method="cavi", prior=prior, options=ONE).settings["n_components"] <= 40

@@ -14,6 +14,7 @@ from pcca.inference.linalg import RANK_TOLERANCE, TINY, alike, basis, grams, wit
 from pcca.inference.posterior import Params, ViewParams, working
 from pcca.inference.summaries.estimates import Spread
 from pcca.models.links import LINK_SD
+from pcca.models.priors import Hyper
 
 _ALONE = 1e-6  # a unit with less of its variance left in its residuals says nothing of it
 
@@ -53,6 +54,19 @@ def coefficients(study: Study, point: Params, linear: int) -> list[Spread]:
             Spread(centre if study.timing.phi else view.coefficients[:, :linear], centre, error, df)
         )
     return out
+
+
+def with_known(own: Spread, hyper: Hyper, scale: np.ndarray | None) -> Spread:
+    """What a prior says of single effects counts as one more, independent measurement. A linked
+    view, which has a `scale`, is centred on a model's estimate that has heard it already."""
+    centre, error = own.centre.copy(), own.error.copy()
+    for j, c, mean, sd in hyper.known:
+        sd = sd if scale is None else sd / scale[j]
+        share = 1 / (1 + (sd / (error[j, c] + TINY)) ** 2)
+        centre[j, c] += share * (mean - centre[j, c]) * (scale is None)
+        error[j, c] = sd * np.sqrt(share)
+    value = centre if own.value is own.centre else own.value
+    return Spread(value, centre, error, own.df) if hyper.known else own
 
 
 def _linked(study: Study, view: ViewParams, own: Linked, linear: int) -> Spread:

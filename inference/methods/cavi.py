@@ -9,7 +9,7 @@ import numpy as np
 
 from pcca.inference.arrays import Array, invert, namespace
 from pcca.inference.data.compressed import Compressed
-from pcca.inference.linalg import EDGE_MARGIN, count_spikes, principal
+from pcca.inference.linalg import count_spikes, principal
 from pcca.inference.methods import iterate, latent, reparam, sparse, updates
 from pcca.inference.methods.bound import View, bound, residual_scatter
 from pcca.inference.methods.iterate import Ascent, Stopping, best
@@ -189,9 +189,9 @@ def _doubled(data: Compressed, spec: Spec, needed: int) -> int:
     return min(most, FIRST_BOUND * 2 ** max(0, int(np.ceil(np.log2(needed / FIRST_BOUND)))))
 
 
-def _spikes(residuals: np.ndarray, df: int, most: int, margin: float) -> int:
+def _spikes(residuals: np.ndarray, df: int, most: int) -> int:
     values = principal(residuals, most)[1]
-    return count_spikes(values, (df, residuals.shape[1]), np.sum(residuals**2), margin)
+    return count_spikes(values, (df, residuals.shape[1]), np.sum(residuals**2), CLEAR)
 
 
 def _first_bound(data: Compressed, spec: Spec, n_shared: int) -> int:
@@ -200,12 +200,13 @@ def _first_bound(data: Compressed, spec: Spec, n_shared: int) -> int:
         return spec.n_components
     most = spec.most_components(data.widths, data.residual_df)
     if spec.init:
-        return min(max(n_shared + 1, spec.init.n_components), most)
+        cold = 0 if spec.init.views else _first_bound(data, spec._replace(init=None), n_shared)
+        return min(max(n_shared + 1, spec.init.n_components, cold), most)
     if not spec.compete:
         return _doubled(data, spec, n_shared + 1)
     if spec.noise.correlated:
         return min(n_shared + 2, most)
-    plain = (_spikes(y, data.residual_df, 4 * FIRST_BOUND, CLEAR) for y in data.residuals())
+    plain = (_spikes(y, data.residual_df, 4 * FIRST_BOUND) for y in data.residuals())
     return min(max(n_shared + sum(max(own - n_shared, 0) for own in plain) + 2, FIRST_BOUND), most)
 
 
@@ -233,8 +234,12 @@ def fit(data: Compressed, spec: Spec, n_shared: int = 0, engine: Maker = conjuga
         return fixed or k == most or not q.active().all()
 
     while not has_room((posterior := run(data, spec, k, has_room, engine)).factors):
-        spikes = _spikes(np.hstack(data.residuals()), data.residual_df, 10 * k, EDGE_MARGIN)
-        k, spec = _doubled(data, spec, max(k + 1, spikes // 2)), spec._replace(init=None)
+        spikes = _spikes(np.hstack(data.residuals()), data.residual_df, 10 * k)
+        if k > 2 * max(
+            spikes, FIRST_BOUND
+        ):  # a firm prior keeps factors in use that only noise calls for
+            break
+        k, spec = _doubled(data, spec, max(k + 1, spikes)), spec._replace(init=None)
     if spec.init and posterior.factors.active().sum() < min(n_shared, k):
         # A factor that the earlier fit switched off stays off, so see if a cold start gains a nat.
         cold = fit(data, spec._replace(init=None), n_shared, engine)

@@ -31,10 +31,16 @@ def _part(part: Callable, kind: str, view: Any, width: int, *rest: Any) -> Any:
     shapes = [(width, rest[0] + rest[1])] if loadings else [(width,), (width, width)]
     what = f"the {kind} part for view {view.name!r}"
     needs = f"site '{'w' if loadings else kind}_{view}' of shape {' or '.join(map(str, shapes))}"
-    value = _run(what, needs, part, view, width, *rest)
+    with handlers.trace() as seen:
+        value = _run(what, needs, part, view, width, *rest)
     if (shape := getattr(value, "shape", None)) not in shapes:
         found = type(value).__name__ if shape is None else f"shape {shape}"
         raise Unsuitable(f"{what} must return the {needs}, not {found}")
+    if loadings and seen.get(f"w_{view}", {"value": value})["value"] is not value:
+        raise Unsuitable(
+            f"{what} must return its {needs} as it is; give what it samples another name, and "
+            "record the result with numpyro.deterministic"
+        )
     return value
 
 

@@ -11,6 +11,8 @@ from pcca.inference.parts import forms
 from pcca.inference.parts.loadings import Loadings
 from pcca.inference.posterior import Params
 
+_UNUSED = 0.01  # of a column's sd, over all columns
+
 
 class Earlier(NamedTuple):
     """An earlier fit's `point`, with its columns in the present order. Its mean-field `views` are
@@ -25,9 +27,10 @@ class Earlier(NamedTuple):
         return self.point[0].loadings.shape[1]
 
     def loadings(self, k: int) -> list[np.ndarray]:
-        """The `k` strongest columns of W_z. Any more are small, since zeros would stay zeros."""
+        """The `k` strongest columns of W_z. The rest are small, since zeros would stay zeros."""
         joined = np.vstack([view.loadings for view in self.point])
-        joined = joined[:, np.argsort(-np.sum(joined**2, axis=0))[:k]]
+        sizes = np.linalg.norm(joined, axis=0)
+        joined = joined[:, np.argsort(-sizes)[: min(k, np.sum(sizes > _UNUSED))]]
         more = np.random.default_rng(0).standard_normal((len(joined), k - joined.shape[1])) / 10
         return np.split(
             np.hstack([joined, more]), np.cumsum([len(v.mean) for v in self.point[:-1]])

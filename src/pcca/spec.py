@@ -32,6 +32,8 @@ from pcca.options import Options
 from pcca.progress import track
 
 METHODS = ("auto", "exact", "em", "cavi", "svi", "nuts", "gibbs")
+# With fewer, z is uncertain, and log odds grow with their loadings long after all else has settled.
+_FEW_COLUMNS = 50
 TESTS = ("auto", "wilks", "pillai", "permutation")
 
 
@@ -148,12 +150,15 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
     if method in ("svi", "nuts"):
         forking.check_jax_can_run(method)
     if prior.known and (method in ("exact", "em") or options.by_row):
-        raise InputError("a prior on single effects needs a Bayesian method, without by_row")
+        what = "by_row" if options.by_row else f"method {method!r}, which has no prior"
+        raise InputError(f"a prior on single effects cannot go with {what}; use the default method")
     usual_method = request.method == "auto" and method == "cavi"
     dear = kinds or data.gaps or data.x.shape[1] > sum(data.widths)
     if usual_method and (dear or not NOISES[model].correlated):
         # More work would only regroup weak private factors, which the default's tables do not use.
         usual: dict[str, Any] = {"starts": 1, "tolerance": SETTLED / 10}
+        if "binary" in kinds and sum(data.widths) < _FEW_COLUMNS:
+            del usual["tolerance"]
         options = replace(options, **usual | options.given(*usual))
     compete, all_linked = usual_method and not any(sparse), all(view.link for view in layout.views)
     spec = Spec(

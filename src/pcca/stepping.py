@@ -14,7 +14,7 @@ from pcca.inputs import dataset
 from pcca.models.priors import Prior
 from pcca.options import Options
 from pcca.planning import Plan, plan
-from pcca.spec import Request
+from pcca.spec import Request, methods_for
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,8 @@ def steps(
     """
     if unknown := set(reading) - {"formula", "id_column", "missing_values"}:
         raise InputError(f"steps does not take {sorted(unknown)}")
+    if "cavi" not in methods_for(model):
+        raise InputError("steps needs a built-in Bayesian model, which has coordinate ascent")
     request = Request(
         model,
         "cavi",

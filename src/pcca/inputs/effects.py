@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from pcca.errors import InputError, listed
 from pcca.inputs.layout import Layout
 from pcca.models.priors import Hyper
 
 # Each update works on an array of this many rows of W, which then takes about 100 MB.
 _MOST_ROWS = 500_000
+_LARGEST = 1e100  # whose square is still finite
 _NARROWEST = 1e-6  # of a residual sd; below it, rounding error would swamp what is left of q(W)
 
 
@@ -25,8 +24,8 @@ def with_known(
             raise InputError(
                 f"each effect needs (view, feature, covariate): (mean, sd), not {key!r}: {value!r}"
             ) from None
-        if not (np.isfinite([mean, sd]).all() and sd > 0):
-            raise InputError(f"the effect {key!r} needs a finite mean and a positive sd")
+        if not (abs(mean) < _LARGEST and 0 < sd < _LARGEST):
+            raise InputError(f"the effect {key!r} needs a finite mean and positive sd")
         block = layout.views[m := _place(view, layout.names, "view", key)]
         j = _place(feature, block.modelled, "feature", key)
         c = _place(covariate, layout.effects.modelled, "covariate", key)
@@ -43,6 +42,7 @@ def with_known(
 def _place(name: Any, names: list[str], what: str, key: Any) -> int:
     if str(name) not in names:
         raise InputError(
-            f"the prior on the effect {key!r} names no {what} of this fit; it has {listed(names)}"
+            f"the prior on the effect {key!r} names no {what} of this fit; "
+            f"it has {listed(names) or 'none'}"
         )
     return names.index(str(name))

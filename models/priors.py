@@ -92,13 +92,12 @@ class Prior:
             key: _spread(key, getattr(self, key), list(widths)) for key in Hyper._fields[:-2]
         }
         given["effect_sd"] = dict.fromkeys(widths if self.effects == "ard" else ())
-        return tuple(
-            default_hyper(width)._replace(
-                **(link_ard(width) if name in linked else {})
-                | {k: v[name] for k, v in given.items() if name in v}
-            )
-            for name, width in widths.items()
-        )
+        out = []
+        for name, width in widths.items():
+            own: dict[str, Any] = dict(link_ard(width) if name in linked else {})
+            own |= {key: values[name] for key, values in given.items() if name in values}
+            out.append(default_hyper(width)._replace(**own))
+        return tuple(out)
 
 
 class _ByName(tuple):

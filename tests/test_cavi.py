@@ -154,7 +154,7 @@ def test_reparametrising_saves_iterations(effect_sd):
 
     def climb(**scheme):
         climbing = Climbing(starts=1, scheme=Scheme(**scheme))
-        return cavi.run(data, spec._replace(climbing=climbing), 10).objective
+        return climbing.run(data, spec._replace(climbing=climbing), 10).objective
 
     plain, moved = climb(shift=False, rotate=False), climb()
     assert len(moved) < len(plain) / 2

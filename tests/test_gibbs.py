@@ -9,7 +9,7 @@ from test_cavi import KINDS, with_effects
 from pcca.inference.data.compressed import compress
 from pcca.inference.data.sample import from_arrays
 from pcca.inference.linalg import bartlett
-from pcca.inference.methods import cavi, gibbs, latent, reparam, switching
+from pcca.inference.methods import climbing, gibbs, latent, reparam, switching
 from pcca.inference.methods.problem import pose
 from pcca.inference.methods.updates import Given, Statistics
 from pcca.inference.parts.gamma import Gamma
@@ -180,7 +180,7 @@ def test_chains_double_until_they_agree_unless_given_a_length(draws, sweeps, ste
         first[0, 0] = np.floor(first[0, 0]) + 1
         return state._replace(weights=(first, state.weights[1]))
 
-    start = cavi.run(data, spec, K)
+    start = climbing.run(data, spec, K)
     monkeypatch.setattr(gibbs, "sweep", counting)
     monkeypatch.setattr(mixing, "agree", lambda *_: next(verdicts))
     monkeypatch.setattr(Spec, "affordable_draws", lambda *_: 200)

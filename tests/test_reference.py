@@ -17,7 +17,7 @@ from scipy import stats
 from test_arviz import check_export
 
 import pcca
-from pcca.inference.methods import cavi, declared, nuts, ppcca, sites, svi, updates
+from pcca.inference.methods import climbing, declared, nuts, ppcca, sites, svi, updates
 from pcca.inference.methods.problem import pose
 from pcca.inference.parts import NOISES
 from pcca.inference.parts.ard import Ard
@@ -127,7 +127,7 @@ def bound_after_gradients(data, spec, start):
 @pytest.mark.parametrize("model", SHARING_FITS)
 def test_svi_cannot_improve_on_coordinate_ascent(model, effects):
     data, spec = posed(model, effects, starts=10, tolerance=1e-10)
-    best = cavi.run(data, spec, 5)
+    best = climbing.run(data, spec, 5)
     top = best.objective[-1]
     assert top - 0.2 < bound_after_gradients(data, spec, best) < top + 1e-4
     cold = fitted(model, "svi", 400, 5, effects)
@@ -142,7 +142,7 @@ def test_a_misprinted_update_is_caught(monkeypatch):
     data, spec = posed("gspcca", "ard", max_iterations=77, tolerance=-1.0, scheme=scheme)
     with monkeypatch.context() as patch:
         patch.setattr(Ard, "given", lambda self, width, ww: right(self, width, np.abs(ww) ** 0.5))
-        wrong = cavi.run(data, spec, 5)
+        wrong = climbing.run(data, spec, 5)
     assert bound_after_gradients(data, spec, wrong) > wrong.objective[-1] + 1
 
 

@@ -255,9 +255,9 @@ def test_narrowing_wide_views_changes_nothing(monkeypatch):
     hyper = pcca.Prior().for_views({"a": 90, "b": 5})
     spec = Spec("gspcca", NOISES["gspcca"], hyper, climbing=climbing)
     assert cavi._narrowed(data, spec)[0].widths == (19, 5)
-    narrow = cavi.run(data, spec, 5)
+    narrow = climbing.run(data, spec, 5)
     monkeypatch.setattr(cavi, "_narrowed", lambda data, spec: (data, [()] * 2))
-    plain = cavi.run(data, spec, 5)
+    plain = climbing.run(data, spec, 5)
     np.testing.assert_allclose(narrow.objective, plain.objective, rtol=1e-10)
     np.testing.assert_allclose(narrow.point[0].weights(), plain.point[0].weights(), atol=1e-8)
 

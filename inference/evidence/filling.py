@@ -7,7 +7,7 @@ import numpy as np
 
 from pcca.inference.data.compressed import by_pattern, compress
 from pcca.inference.data.sample import Sample
-from pcca.inference.methods import cavi
+from pcca.inference.methods import climbing
 from pcca.inference.methods.problem import chunked, pose
 from pcca.inference.parts import NOISES
 from pcca.inference.posterior import Params, ViewParams
@@ -51,5 +51,5 @@ def from_itself(view: Sample) -> tuple[np.ndarray, Doubt]:
         hyper,
         climbing=Climbing(starts=1, tolerance=SETTLED, random_starts=NOISES[model].correlated),
     )
-    (whole,), (doubt,) = completed(view, cavi.fit(data, spec).point)
+    (whole,), (doubt,) = completed(view, climbing.fit(data, spec).point)
     return whole, doubt

@@ -148,7 +148,8 @@ class Judge:
             p * size / (np.linalg.norm(p) + TINY) for p, size in zip(parts, sizes, strict=True)
         ]
         apart, together = (
-            self.folds.sums(one) for one in (sum(p**2 for p in parts), np.sum(parts, axis=0) ** 2)
+            self.folds.sums(one)
+            for one in (np.sum(np.square(parts), axis=0), np.sum(parts, axis=0) ** 2)
         )
         return (together - apart) / (apart + TINY)
 

@@ -12,7 +12,6 @@ from pcca.inference.evidence import ridge, sparse
 from pcca.inference.evidence.adjusted import MOST_FLIPPED
 from pcca.inference.evidence.folds import Folds, Training
 from pcca.inference.linalg import TINY, principal, unit_columns
-from pcca.inference.methods import cavi
 from pcca.inference.methods.warm import Earlier
 from pcca.inference.parts.isotropic import Isotropic
 from pcca.inference.posterior import Params, Posterior, stack
@@ -154,9 +153,9 @@ class Model:
     def __init__(self, folds: Folds, spec: Spec, whole: Posterior, needed: int) -> None:
         # Factors that the whole fit left unused would only cost time.
         k = min(whole.n_components, max(int(whole.factors.active().sum()), needed) + 1)
-        climbing = _REFIT._replace(scheme=spec.climbing.scheme)
+        how = _REFIT._replace(scheme=spec.climbing.scheme)
         hyper = tuple(own._replace(known=()) for own in spec.hyper)  # the covariates are out
-        quick = spec._replace(climbing=climbing, hyper=hyper, track=silently, seed=0, init=None)
+        quick = spec._replace(climbing=how, hyper=hyper, track=silently, seed=0, init=None)
         earlier = spec.init.refits if spec.init else ()
 
         self.axes: dict[int, np.ndarray] = {}
@@ -170,7 +169,7 @@ class Model:
             views = tuple(y * np.sqrt(n / df) for y, df in zip(*training, strict=True))
             advance(1)
             data = Compressed(views[0][:, :0], views, round(n), narrowed_from=widths)
-            own = cavi.run(data, quick._replace(init=None if self.axes else init), k)
+            own = climbing.run(data, quick._replace(init=None if self.axes else init), k)
             return Earlier(own.point, own.factors.views)
 
         self.folds, self.points, self.refits = folds, None, []

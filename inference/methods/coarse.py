@@ -4,7 +4,7 @@ import numpy as np
 
 from pcca.inference.data.compressed import Compressed, by_pattern
 from pcca.inference.data.sample import Sample
-from pcca.inference.methods import cavi, weighted
+from pcca.inference.methods import climbing, weighted
 from pcca.inference.methods.warm import Earlier
 from pcca.inference.posterior import Posterior
 from pcca.inference.spec import Spec
@@ -24,4 +24,8 @@ def fit(sample: Sample, data: Compressed, spec: Spec, n_shared: int) -> Posterio
         spec = spec._replace(
             init=Earlier(first.point, first.factors.views), n_components=first.n_components
         )
-    return weighted.fit(sample, spec, n_shared) if sample.linked else cavi.fit(data, spec, n_shared)
+    return (
+        weighted.fit(sample, spec, n_shared)
+        if sample.linked
+        else climbing.fit(data, spec, n_shared)
+    )

@@ -5,7 +5,7 @@ from functools import partial
 
 from pcca.inference.data.compressed import Compressed, by_row
 from pcca.inference.data.sample import Sample
-from pcca.inference.methods import cavi, coarse, gibbs, polya, ppcca, selection, weighted
+from pcca.inference.methods import climbing, coarse, gibbs, polya, ppcca, selection, weighted
 from pcca.inference.posterior import Posterior
 from pcca.inference.spec import Spec
 
@@ -33,7 +33,7 @@ def run(
     if spec.custom and spec.n_components is None:
         # The user's prior may not switch factors off, so it gets just one to spare.
         k = max(int(start.factors.active().sum()), n_shared) + 1
-        start = cavi.run(data, spec, k) if k < start.n_components else start
+        start = climbing.run(data, spec, k) if k < start.n_components else start
     return declared.fit(data, spec, start, rows)
 
 
@@ -50,8 +50,8 @@ def _with_links(sample: Sample, spec: Spec, start: Posterior) -> Posterior:
 def path(sample: Sample, data: Compressed, spec: Spec, n_shared: int) -> Iterator[Posterior]:
     """Each iteration of coordinate ascent."""
     if sample.linked:
-        return cavi.path(by_row(sample), spec, n_shared, partial(weighted.engine, sample))
-    return cavi.path(data, spec, n_shared)
+        return climbing.path(by_row(sample), spec, n_shared, partial(weighted.engine, sample))
+    return climbing.path(data, spec, n_shared)
 
 
 def _dimension(sample: Sample, data: Compressed, spec: Spec) -> int:

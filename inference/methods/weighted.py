@@ -13,7 +13,7 @@ import numpy as np
 from pcca.inference.data.compressed import Compressed, by_row
 from pcca.inference.data.links import Linked
 from pcca.inference.data.sample import Sample
-from pcca.inference.methods import bound, cavi, latent
+from pcca.inference.methods import bound, cavi, climbing, latent
 from pcca.inference.methods.bound import View
 from pcca.inference.methods.mean_field import MeanField
 from pcca.inference.methods.problem import Problem, pose
@@ -174,4 +174,4 @@ def engine(sample: Sample, data: Compressed, spec: Spec, k: int) -> cavi.Engine:
 
 
 def fit(sample: Sample, spec: Spec, n_shared: int) -> Posterior:
-    return cavi.fit(by_row(sample), spec, n_shared, partial(engine, sample))
+    return climbing.fit(by_row(sample), spec, n_shared, partial(engine, sample))

@@ -79,7 +79,8 @@ def each(draws: Params) -> Iterator[Params]:
 def condition(draws: Params, x: np.ndarray, ys: list[np.ndarray]) -> Conditional:
     """`draws` has one leading axis; NaN marks a missing cell."""
     y, count, whole = np.hstack(ys), len(draws[0].mean), chunked(posed(x, ys))
-    out = Conditional(*np.zeros((3, *y.shape)), np.zeros((count, len(y))))
+    mean, variance, solved = np.zeros((3, *y.shape))
+    out = Conditional(mean, variance, solved, np.zeros((count, len(y))))
     for rows, problem in whole.chunks or [(slice(None), whole)]:
         for at, params in enumerate(each(draws)):
             one = under(problem, params)

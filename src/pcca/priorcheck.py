@@ -10,7 +10,7 @@ from numpyro.infer import Predictive
 
 from pcca import fitting, limits
 from pcca.errors import InputError
-from pcca.inference.methods import cavi, declared, linked, sites
+from pcca.inference.methods import climbing, declared, linked, sites
 from pcca.inputs import dataset, likelihoods
 from pcca.models.priors import Prior
 from pcca.results import export
@@ -61,7 +61,7 @@ def prior_predictive(
         )
     x, ys = layout.standardise(rows.as_given())
     most = spec.most_components(data.widths, data.residual_df)
-    k = n_components or (most if spec.model == "ppcca" else min(most, cavi.FIRST_BOUND))
+    k = n_components or (most if spec.model == "ppcca" else min(most, climbing.FIRST_BOUND))
     sample = linked_sample(layout, rows) if any(view.link for view in layout.views) else None
     generator = linked.model_of(sample, spec) if sample else declared.model_of(spec, own)
     arguments = (own.x if own else x, data.widths, k, None)

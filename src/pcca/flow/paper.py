@@ -7,7 +7,7 @@ from pcca.flow.series import Series
 from pcca.inference.data.compressed import compress
 from pcca.inference.data.sample import from_arrays
 from pcca.inference.evidence.count import PAPER_THRESHOLD
-from pcca.inference.methods import cavi
+from pcca.inference.methods import climbing
 from pcca.inference.parts import NOISES
 from pcca.inference.series import granger
 from pcca.inference.series.autoregression import lagged
@@ -30,7 +30,7 @@ def paper_bits(setup: Setup, source: Series, rows: np.ndarray, seed: int) -> flo
     data = compress(from_arrays(x, ys))
     hyper = PAPER_PRIOR.for_views(dict(zip("ab", data.widths, strict=True)))
     spec = Spec("gspcca", NOISES["gspcca"], hyper, climbing=_CLIMBING, seed=seed)
-    posterior = cavi.run(data, spec, _COMPONENTS)
+    posterior = climbing.run(data, spec, _COMPONENTS)
 
     shared, scores = np.all(posterior.factors.relevance() < PAPER_THRESHOLD, axis=0), []
     for view, y in zip(posterior.point, data.ys, strict=True):

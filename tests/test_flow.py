@@ -8,12 +8,15 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from cases import residuals
+from scipy.linalg import subspace_angles
 from scipy.signal import lfilter
 from statsmodels.stats.multitest import multipletests
 from statsmodels.tsa.stattools import grangercausalitytests
 
 import pcca
 from pcca.cli import main
+from pcca.flow import measure
+from pcca.flow.plan import Request
 from pcca.inference.evidence.cycles import lines, waves
 from pcca.inference.series import granger
 from pcca.models.simulate import coupled_series
@@ -275,6 +278,21 @@ def test_a_conditional_network_is_its_pairs(how, length, gaps):
         alone = pcca.transfer_entropy(groups[row.source], groups[row.target], given=given, **how)
         expected = (alone.bits, alone.p_value, alone.lower, alone.upper)
         assert (row.bits, row.p_value, row.lower, row.upper) == pytest.approx(expected, rel=1e-8)
+
+
+def test_the_surrogates_correlations_are_those_of_their_residuals():
+    groups = chain()
+    groups["b"].iloc[40] = np.nan
+    request, (a, b, c), _ = Request(3, 2, "auto", "auto", 0).prepare(groups, None, 0)
+    setup = request.setup(a, b, (c,))
+    target, known, _ = setup.conditioned(rows := setup.rows(a))
+    rho, ranks = measure._fakes(setup, a, rows, known, target.present, 6)
+    for kind, number in [(0, 0), (1, 17)]:
+        fake = a.surrogates(setup.trend, setup.offsets)[kind, number]
+        past = np.hstack([fake[rows - lag] for lag in (1, 2, 3)])
+        angles = subspace_angles(past - known.span @ (known.span.T @ past), target.present)
+        np.testing.assert_allclose(rho[kind, number], np.cos(angles)[::-1], 1e-9)
+    assert (ranks == 6).all()
 
 
 def test_conditioning_removes_the_indirect_link():

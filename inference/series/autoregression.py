@@ -18,6 +18,17 @@ def lagged(values: np.ndarray, lags: range, rows: np.ndarray) -> np.ndarray:
     return np.concatenate([empty, *(values[..., rows - lag, :] for lag in lags)], axis=-1)
 
 
+def products(columns: np.ndarray, values: np.ndarray, lags: range, rows: np.ndarray) -> np.ndarray:
+    """`columns.T @ lagged(values, lags, rows)` for values without gaps. It shifts the columns,
+    which are few, and copies no values if time is their last axis in memory."""
+    *stack, length, width = values.shape
+    shifted = np.zeros((length, columns.shape[1], len(lags)))
+    for position, lag in enumerate(lags):
+        shifted[rows - lag, :, position] = columns
+    out = values.mT.reshape(-1, length) @ shifted.reshape(length, -1)
+    return out.reshape(*stack, width, -1).mT.reshape(*stack, columns.shape[1], -1)
+
+
 def with_history(present: np.ndarray, lags: range) -> np.ndarray:
     """Which times have a value at each of these lags."""
     out = np.ones(len(present), bool)

@@ -43,19 +43,24 @@ def condition(present: np.ndarray, span: np.ndarray, spent: int = 0) -> Target:
     return Target(span, vectors[:, real], count_spikes(values[real], shape), df)
 
 
-def source_bases(span: np.ndarray, sources: np.ndarray, keep: int) -> np.ndarray:
-    """For a stack (..., n, s), the residuals' leading directions; zero columns past their rank."""
-    # As one wide product, which is several times faster than a stack of narrow ones.
-    columns = sources.mT.reshape(-1, len(span))
-    rest = (columns - (columns @ span) @ span.T).reshape(sources.mT.shape).mT
-    values, vectors = np.linalg.eigh(rest.mT @ rest)
+def whitening(scatter: np.ndarray, total: np.ndarray, keep: int) -> np.ndarray:
+    """What takes residuals with this `scatter` to their leading directions; zero columns past
+    their rank. `total` is the sum of squares that they are left of."""
+    values, vectors = np.linalg.eigh(scatter)
     values, vectors = values[..., None, ::-1][..., :keep], vectors[..., ::-1][..., :keep]
-    real = values > RANK_TOLERANCE**2 * np.sum(sources**2, axis=(-2, -1), keepdims=True)
-    return rest @ (vectors * real / np.sqrt(np.where(real, values, 1)))
+    real = values > RANK_TOLERANCE**2 * total[..., None, None]
+    return vectors * real / np.sqrt(np.where(real, values, 1))
 
 
-def correlations(bases: np.ndarray, present: np.ndarray) -> np.ndarray:
-    return np.minimum(np.linalg.svd(present.T @ bases, compute_uv=False), 1 - 1e-13)
+def source_bases(span: np.ndarray, sources: np.ndarray, keep: int) -> np.ndarray:
+    """For a stack (..., n, s), the leading directions of what is left beside the `span`."""
+    rest = without(span, sources)
+    return rest @ whitening(rest.mT @ rest, np.sum(sources**2, axis=(-2, -1)), keep)
+
+
+def correlations(products: np.ndarray) -> np.ndarray:
+    """From the products of two orthonormal bases."""
+    return np.minimum(np.linalg.svd(products, compute_uv=False), 1 - 1e-13)
 
 
 def statistic(rho: np.ndarray) -> np.ndarray:

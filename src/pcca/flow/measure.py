@@ -1,6 +1,5 @@
 """The flow from several sources of one shape into one target."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from pcca.errors import InputError
 from pcca.flow.series import Series, terms
 from pcca.inference.linalg import basis, principal
 from pcca.inference.series import granger
-from pcca.inference.series.autoregression import lagged, with_history
+from pcca.inference.series.autoregression import lagged, products, with_history
 
 _EXACT_UP_TO = 0.6
 _REDUCE_TO = 0.33
@@ -22,26 +21,12 @@ class DeterminedError(InputError):
 
 
 class Known:
-    """An orthonormal basis of what is conditioned on, and what is left of sources beside it.
+    """An orthonormal basis of what is conditioned on. Given all the groups but the source, it is
+    the same for every target, and so is what it leaves of the source's surrogates."""
 
-    Given all the groups but the source, it is the same for every target, so it may be `kept`.
-    """
-
-    def __init__(self, columns: np.ndarray, kept: bool) -> None:
-        self.span, self._kept = basis(columns), kept
-        self._left: dict[tuple, tuple[np.ndarray, np.ndarray]] = {}
-
-    def left(
-        self, name: tuple, past: Callable[[], np.ndarray], keep: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The `source_bases` of the stack that has this name, and their ranks."""
-        if (key := (*name, keep)) in self._left:
-            return self._left[key]
-        bases = granger.source_bases(self.span, past(), keep)
-        found = bases, np.sum(bases.any(axis=-2), axis=-1)
-        if self._kept:
-            self._left[key] = found
-        return found
+    def __init__(self, columns: np.ndarray) -> None:
+        self.span = basis(columns)
+        self.whitenings: dict[tuple[range, int], np.ndarray] = {}
 
 
 class Setup(NamedTuple):
@@ -118,7 +103,7 @@ class Setup(NamedTuple):
                 width = max(1, int(room / len(lags)))
             own = lagged(self.target.components[:, :width], lags, rows)
             shared.clear()  # one at a time bounds the memory
-            shared[key] = Known(np.hstack([exogenous, others, own]), shared is self.shared)
+            shared[key] = Known(np.hstack([exogenous, others, own]))
         present, known = self.target.components[rows, :width], shared[key]
         return granger.condition(present, known.span, spent), known, reduced
 
@@ -147,16 +132,16 @@ def measure(setup: Setup, sources: list[Series], rows: np.ndarray) -> Flows:
             f"{setup.target.name!r} is determined by its own past, the clock and the covariates"
         )
     lags = range(1, setup.source_lags + 1)
-    real = np.stack([source.components for source in sources])
-    full = (len(lags) * sources[0].rank, target.present.shape[1])
+    past = lagged(np.stack([source.components for source in sources]), lags, rows)
+    full = (past.shape[2], target.present.shape[1])
     keep, size = target.sizes(full[0]) if setup.careful else full
     target = target._replace(present=target.present[:, :size])
 
-    def compare(name: object, stack: np.ndarray, lags: range) -> tuple[np.ndarray, ...]:
-        bases, ranks = known.left((name, lags), lambda: lagged(stack, lags, rows), keep)
-        return bases, granger.correlations(bases, target.present), ranks
+    def compare(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        bases = granger.source_bases(target.known, stack, keep)
+        return bases, granger.correlations(target.present.T @ bases), _ranks(bases)
 
-    bases, rho, ranks = compare("real", real, lags)
+    bases, rho, ranks = compare(past)
     mean, variance = granger.null_moments(ranks, size, target.df)
     inflation = np.ones(len(sources))
     if setup.careful:
@@ -164,8 +149,7 @@ def measure(setup: Setup, sources: list[Series], rows: np.ndarray) -> Flows:
         for index, source in enumerate(sources):
             short = target.df < _LONG * (keep + target.known.shape[1])
             if ranks[index] and (short or source.drifts):
-                stacks = source.surrogates(setup.trend, setup.offsets)
-                fakes = [compare(kind, stack, lags)[1:] for kind, stack in enumerate(stacks)]
+                fakes = zip(*_fakes(setup, source, rows, known, target.present, keep), strict=True)
                 inflation[index] *= max(_inflation(*fake, size, target.df) for fake in fakes)
 
     excess, null_sd = granger.statistic(rho) - inflation * mean, inflation * np.sqrt(variance)
@@ -181,7 +165,9 @@ def measure(setup: Setup, sources: list[Series], rows: np.ndarray) -> Flows:
         parts, scores = [], []
         for lag in lags:
             _, own, used = (
-                compare("real", real, lags[:lag]) if lag < len(lags) else (bases, rho, ranks)
+                compare(past[..., : lag * sources[0].rank])
+                if lag < len(lags)
+                else (bases, rho, ranks)
             )
             bias, spread = granger.null_moments(used, size, target.df)
             value = granger.statistic(own)
@@ -200,6 +186,27 @@ def measure(setup: Setup, sources: list[Series], rows: np.ndarray) -> Flows:
         target,
         bases,
     )
+
+
+def _ranks(directions: np.ndarray) -> np.ndarray:
+    return np.sum(directions.any(axis=-2), axis=-1)
+
+
+def _fakes(
+    setup: Setup, source: Series, rows: np.ndarray, known: Known, present: np.ndarray, keep: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The surrogates' correlations and ranks. They are many, so their residuals are never formed:
+    the present is clear of what is known already."""
+    lags = range(1, setup.source_lags + 1)
+    stacks = source.surrogates(setup.trend, setup.offsets)
+    if (whitening := known.whitenings.get((lags, keep))) is None:
+        scatter = source.scatter(setup.trend, setup.offsets, lags, rows)
+        inside, total = products(known.span, stacks, lags, rows), np.linalg.trace(scatter)
+        whitening = granger.whitening(scatter - inside.mT @ inside, total, keep)
+        if setup.shared is not None:
+            known.whitenings[lags, keep] = whitening
+    rho = granger.correlations(products(present, stacks, lags, rows) @ whitening)
+    return rho, _ranks(whitening)
 
 
 def _inflation(rho: np.ndarray, ranks: np.ndarray, size: int, df: int) -> float:

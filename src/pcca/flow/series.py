@@ -42,7 +42,8 @@ class Series:
         if not len(spread):
             self.axes = np.zeros((len(self.channels), 1))
         self.components = self.values @ self.axes
-        self._surrogates: dict[tuple[bool, bool], list[np.ndarray]] = {}
+        self._surrogates: dict[tuple[bool, bool], np.ndarray] = {}
+        self._scatter: tuple[tuple, np.ndarray] | None = None
 
     @property
     def rank(self) -> int:
@@ -63,7 +64,7 @@ class Series:
             c for c, found in zip(self.channels, getattr(self.signs, sign), strict=True) if found
         ]
 
-    def surrogates(self, trend: bool, offsets: bool) -> list[np.ndarray]:
+    def surrogates(self, trend: bool, offsets: bool) -> np.ndarray:
         """Two stacks of unrelated stand-ins for `components`, with the same autocorrelation.
 
         Modelling each channel by itself understates a persistent common factor, and modelling
@@ -71,13 +72,25 @@ class Series:
         """
         if (trend, offsets) not in self._surrogates:
             rng, known = np.random.default_rng(self.seed), terms(self.timeline, trend, offsets)
-            self._surrogates[trend, offsets] = [
+            stacks = [
                 self.timeline.rhythm.remove(
                     autoregression.surrogates(values, known, _SURROGATES, rng) @ axes
-                )
+                ).mT
                 for values, axes in [(self.values, self.axes), (self.components, np.eye(self.rank))]
             ]
+            self._surrogates[trend, offsets] = np.array(stacks, order="C").mT
         return self._surrogates[trend, offsets]
+
+    def scatter(self, trend: bool, offsets: bool, lags: range, rows: np.ndarray) -> np.ndarray:
+        """The cross-products of each surrogate's past, which most targets have in common."""
+        key, stacks = (trend, offsets, lags, rows.tobytes()), self.surrogates(trend, offsets)
+        if self._scatter and self._scatter[0] == key:
+            return self._scatter[1]
+        pasts = (autoregression.lagged(one, lags, rows) for stack in stacks for one in stack)
+        found = np.array([past.T @ past for past in pasts])
+        found = found.reshape(*stacks.shape[:2], *found.shape[1:])
+        self._scatter = (key, found) if found.size <= stacks.size else None
+        return found
 
 
 def steady(timeline: Timeline, values: np.ndarray) -> np.ndarray:

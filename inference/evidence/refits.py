@@ -12,6 +12,7 @@ from pcca.inference.evidence import ridge, sparse
 from pcca.inference.evidence.adjusted import MOST_FLIPPED
 from pcca.inference.evidence.folds import Folds, Training
 from pcca.inference.linalg import TINY, principal, unit_columns
+from pcca.inference.methods import climbing
 from pcca.inference.methods.warm import Earlier
 from pcca.inference.parts.isotropic import Isotropic
 from pcca.inference.posterior import Params, Posterior, stack

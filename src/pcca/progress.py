@@ -12,7 +12,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 PATIENCE = 2.0  # seconds; quicker work prints nothing
 REFRESH = 0.5  # so that the clock skips no second
@@ -96,13 +96,21 @@ def track(label: str, total: int = 0, show: bool = True) -> Iterator[Callable[[i
             line.draw("")
 
 
-def tracked(label: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
-    """`track`, for the whole of a function that has the keyword `progress`."""
+class Decorator(Protocol):
+    def __call__(self, function: Callable[_P, _R], /) -> Callable[_P, _R]: ...
+
+
+def _asked(*_: Any, progress: bool = True, **__: Any) -> bool:
+    return progress
+
+
+def tracked(label: str, show: Callable[..., bool] = _asked) -> Decorator:
+    """`track`, for the whole of a function. `show` gets that function's arguments."""
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
         @wraps(function)
         def call(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
-            with track(label, show=bool(keywords.get("progress", True))):
+            with track(label, show=show(*arguments, **keywords)):
                 return function(*arguments, **keywords)
 
         return call

@@ -68,6 +68,14 @@ def test_the_innermost_work_shows_and_nothing_is_left(screen):
     assert screen.lines() == [""]
 
 
+def test_the_line_never_wraps(screen, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    screen = screen()
+    with track("Long " * 20):
+        screen.wait_for("Long")
+    assert max(map(len, screen.written.split("\r"))) < 30
+
+
 def test_quick_work_prints_nothing(screen):
     screen = screen(patience=3600)
     pcca.fit(*low()).summary()

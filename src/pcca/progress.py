@@ -4,6 +4,7 @@ A thread draws it, so that its clock runs during a single long step too.
 """
 
 import os
+import shutil
 import sys
 import threading
 import time
@@ -41,6 +42,7 @@ class _Line:
 
     def draw(self, text: str) -> None:
         """The cursor goes back to the margin, so that a warning overwrites the line."""
+        text = text[: shutil.get_terminal_size().columns - 1]  # one that wraps cannot be erased
         with self.lock, suppress(AttributeError, OSError, ValueError):  # it may be absent or closed
             if text != self._shown:
                 before, self._shown = self._shown, text
@@ -64,7 +66,7 @@ class _Line:
             return label
         if not task.total:
             return f"{label}: {task.done:,}"
-        form = "{desc}: {n:,}/{total:,} |{bar:20}| {remaining} left"
+        form = "{desc}: {n:,}/{total:,}, {remaining} left |{bar:10}|"
         how: dict[str, Any] = {"prefix": label, "ascii": True, "bar_format": form}
         return tqdm.format_meter(min(task.done, task.total), task.total, now - task.start, **how)
 

@@ -56,6 +56,11 @@ def lognormal_depth(seed, n_rows=300, widths=(30, 20)):
     return views, None
 
 
+def rare(seed):
+    rng = np.random.default_rng(seed)
+    return list(1 * (rng.random((2, 200, 10)) < 0.03)), rng.standard_normal((200, 1))
+
+
 def all_raised(seed, n_rows=150):
     rng = np.random.default_rng(seed)
     z = rng.standard_normal((n_rows, 1))
@@ -74,6 +79,7 @@ def findings(runs=200):
         "binary and a covariate, 200 x (8, 6)": lambda seed: with_effects(
             seed, calls, 200, (8, 6), 0, 1.5
         )[:2],
+        "rare binary columns and an idle covariate": rare,
         "binary and a covariate, 100 x (60, 40)": lambda seed: with_effects(
             seed, calls, 100, (60, 40), 0, 1.5
         )[:2],

@@ -62,7 +62,7 @@ def test_the_regression_is_statsmodels(count):
     link = Link.learn(x, y, count, offset)
     family = families.NegativeBinomial(alpha=link.dispersion[0]) if count else families.Binomial()
     theirs = GLM(y, x, family, offset=offset).fit().params
-    np.testing.assert_allclose(link.effects[0] + [link.level, 0, 0], theirs, atol=0.005)
+    np.testing.assert_allclose(link.effects[0] + link.level, theirs, atol=0.005)
     assert not count or link.dispersion[0] == pytest.approx(0.3, abs=0.04)
 
 
@@ -108,7 +108,7 @@ def test_the_score_is_the_true_likelihoods_with_z_integrated_out():
     (a, b), (one, other) = result._result.posterior.point, result._layout.views
     nodes, masses = np.polynomial.hermite_e.hermegauss(40)
     eta = (a.mean + nodes[:, None] * a.loadings.T) * one.scale
-    mu = np.exp((b.mean + nodes[:, None] * b.loadings.T) * other.scale + other.link.level)
+    mu = np.exp((b.mean + nodes[:, None] * b.loadings.T) * other.scale + other.link.level[0])
     size = 1 / result._result.posterior.factors.views[1].noise.value
     cells = stats.bernoulli.pmf(views["a"][:50, None], expit(eta)).prod(axis=-1)
     cells *= stats.nbinom.pmf(views["b"][:50, None], size, size / (size + mu)).prod(axis=-1)
@@ -139,6 +139,10 @@ STAY_GAUSSIAN = {
     "genotypes": RNG.binomial(2, RNG.uniform(0.02, 0.3, 40), (80, 40)),
     "a few visits": RNG.poisson(np.exp(1 + Z), (80, 6)),
     "mixed kinds": np.hstack([RNG.random((80, 20)) < 0.3, Z]),
+    "rounded assays": np.exp(RNG.uniform(3, 6, 20) + Z / 3 + RNG.normal(0, 0.5, (80, 20))).round(),
+    "skewed scores": np.minimum(np.exp(Z / 2 + RNG.normal(0, 0.7, (80, 18))) / 3, 1)
+    .dot(np.diag(range(20, 38)))
+    .round(),
     "one and two": RNG.integers(1, 3, (80, 5)),
 }
 
@@ -214,3 +218,38 @@ def test_a_prior_on_an_effect_is_in_log_odds_and_a_fit_resumes():
     assert fit(views, x, prior=prior, init=first).coefficients.estimate[2] == pytest.approx(
         -0.7, abs=0.01
     )
+
+
+@pytest.mark.parametrize(("width", "odds", "slope"), [(10, -3.5, 0), (1, -2, 2)])
+def test_rare_binary_columns_and_a_covariate_are_no_link(width, odds, slope):
+    found = 0
+    for rng in map(np.random.default_rng, range(20)):
+        x = rng.standard_normal((200, 1))
+        found += (
+            counts.n_shared(
+                [1 * (rng.logistic(size=(200, width)) < odds + slope * x) for _ in "ab"], x
+            )
+            > 0
+        )
+    assert found <= 3
+
+
+def test_markers_raised_a_hundredfold_do_not_throw_the_ascent():
+    rng = np.random.default_rng(0)
+    z, kind = rng.standard_normal((120, 1)), rng.integers(0, 3, (120, 1))
+    y = counts.reads(rng, 5 * (kind == np.arange(30) % 6) + z * rng.normal(0, 0.5, 30))
+    result = fit({"y": y, "g": z + rng.standard_normal((120, 4))})
+    assert np.abs(result._result.posterior.factors.views[0].loadings.mean).max() < 6
+    assert result.score() > -160
+
+
+def test_unchanged_features_show_no_effect_and_an_unknown_depth_widens_the_limits():
+    rng = np.random.default_rng(0)
+    treated, (z, depth) = np.arange(200)[:, None] % 2, rng.standard_normal((2, 200, 1))
+    y = counts.reads(rng, depth + 1.5 * treated * (np.arange(50) < 15) + z * rng.normal(0, 0.3, 50))
+    views = {"y": y, "g": z + rng.standard_normal((200, 3))}
+    result = fit(views, treated, time=None)
+    unchanged = result.coefficients.query("view == 'y'")[15:]
+    assert np.mean(unchanged.lower * unchanged.upper < 0) > 0.75
+    lower, upper = result.predict_interval({"g": views["g"]}, treated)["y"]
+    assert np.mean((lower <= y) & (y <= upper), axis=None) > 0.85

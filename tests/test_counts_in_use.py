@@ -105,7 +105,7 @@ def test_arviz_gets_the_true_likelihood(data, result):
         type(view)(*(part[0, 0] for part in view))
         for view in result._result.posterior.distribution.draws().params
     ]
-    z = np.random.default_rng(0).standard_normal((4000, 1, first[0].loadings.shape[1]))
+    z = np.random.default_rng(0).standard_normal((30_000, 1, first[0].loadings.shape[1]))
     age = result._layout.covariates.standardise(x[["age"]].to_numpy())
     blocks = result._layout.views
     a, b = (
@@ -115,7 +115,7 @@ def test_arviz_gets_the_true_likelihood(data, result):
     calls, reads = (views[block.name][block.modelled].to_numpy() for block in blocks)
     link = blocks[1].link
     size = 1 / (first[1].noise_variance() * blocks[1].scale ** 2 - link.floor)
-    mean = np.exp(b + link.level + x[["effort"]].to_numpy())
+    mean = np.exp(b + link.level[0] + x[["effort"]].to_numpy())
     each = stats.bernoulli.logpmf(calls, special.expit(a)).sum(-1)
     each += stats.nbinom.logpmf(reads, size, size / (size + mean)).sum(-1)
     exact = special.logsumexp(each, axis=0) - np.log(len(z))

@@ -10,13 +10,12 @@ import numpy as np
 from scipy.special import betainc, gammaln, xlog1py
 
 from pcca.inference.linalg import RANK_TOLERANCE, grams
-from pcca.inference.parts.logistic import Counting, Outcomes, averaged
+from pcca.inference.parts.logistic import NEAR, Counting, Outcomes, averaged
 from pcca.models.links import LINK_SD, LOG_DISPERSION
 
 _STEPS = 50  # of Newton's method, which needs about ten unless a column is separated
 _SETTLED = 1e-4  # on the link's scale, which is far below any standard error
-_LONGEST_STEP = 2.0  # over which a cell's weight changes at most sevenfold
-_NEAR = 0.01  # Newton's next step would be about its square
+_SMALL = 0.01  # Newton's next step would be about its square
 _USUAL = LOG_DISPERSION.mean + np.array([-2, 2]) * LOG_DISPERSION.sd
 _DEPTH_SD = 3.0  # of a row's log depth: wide enough to matter only for a row of zeros
 
@@ -59,18 +58,19 @@ class Depth(NamedTuple):
 class Link(NamedTuple):
     """A view's regression on [1 x]: its `effects` (d, 1 + p), and a count's `dispersion`.
 
-    A count's log exposure is `level` plus its `depth` or, if it `needs_offset`, the user's,
-    whose mean is `usual`.
+    A count's log exposure is [1 x] @ `level` plus its `depth` or, if it `needs_offset`, the user's,
+    which lies about `usual` with this `spread`.
     `slope` is what a residual gains for one unit on the link's scale, `floor` is `Counting`'s,
     and `drift` is what least squares still finds of [1 x] in the residuals.
     """
 
     effects: np.ndarray
     dispersion: np.ndarray | None
-    level: float
+    level: np.ndarray
     depth: Depth | None
     needs_offset: bool
     usual: float
+    spread: float
     slope: np.ndarray
     floor: np.ndarray
     drift: np.ndarray
@@ -89,6 +89,12 @@ class Link(NamedTuple):
         given = np.where(np.isnan(given), np.nanmean(given), given)
         level = float(np.log(np.nanmean(y, axis=0)).mean() - given.mean()) if count else 0.0
         effects, dispersion = _regression(x, own := Outcomes(y, given + level), count)
+        tilt = np.zeros(x.shape[1])
+        if depth:
+            # A depth takes up the columns' mean effect, so count from the median column's.
+            tilt[1:] = np.median(effects[:, 1:], axis=0)
+            effects, own = effects - tilt, Outcomes(y, own.offset + x @ tilt)
+        tilt[0], known = level, given[~np.isnan(y).all(axis=1)]
         fitted, seen = x @ effects.T, np.sum(~np.isnan(y), axis=0)
         residuals, *rest = _residuals(own, fitted, dispersion if count else None)
         slope, weight = (np.maximum(np.nansum(one, axis=0) / seen, RANK_TOLERANCE) for one in rest)
@@ -99,21 +105,24 @@ class Link(NamedTuple):
         return cls(
             effects,
             dispersion if count else None,
-            level,
+            tilt,
             depth,
             needs,
-            float(given.mean()),
+            float(known.mean()),
+            float(known.std()),
             slope,
             floor,
             drift,
         )
 
-    def outcomes(self, y: np.ndarray, offset: np.ndarray | None = None) -> Outcomes:
-        """Rows without an offset get the usual one."""
-        usual = self.depth.of(y) if self.depth else np.full(len(y), self.usual)
-        return Outcomes(
-            y, self.level + (usual if offset is None else np.where(np.isnan(offset), usual, offset))
-        )
+    def outcomes(self, x: np.ndarray, y: np.ndarray, offset: np.ndarray | None = None) -> Outcomes:
+        """`x` starts with ones. Rows without an offset, or a depth, get the usual one."""
+        given = np.full(len(y), np.nan) if offset is None else offset
+        if self.depth:
+            given = np.where(np.isnan(y).all(axis=1), np.nan, self.depth.of(y))
+        unknown = np.isnan(given)
+        given = np.where(unknown, self.usual, given) + x @ self.level
+        return Outcomes(y, given, unknown * self.spread**2)
 
     def residuals(self, x: np.ndarray, own: Outcomes) -> np.ndarray:
         """On the link's scale. `x` starts with ones."""
@@ -176,9 +185,9 @@ def _regression(x: np.ndarray, own: Outcomes, count: bool) -> tuple[np.ndarray, 
         local = own.about(x @ effects.T, None, noise.value)
         step = _solve(grams(x, local.sites.weight) + prior, local.sites.linear.T @ x) - effects
         longest = np.abs(x @ step.T).max(axis=0)
-        effects += step / np.maximum(longest / _LONGEST_STEP, 1)[:, None]
+        effects += step / np.maximum(longest / NEAR, 1)[:, None]
         before, noise = noise, noise.updated(local)
         moved = np.abs(noise.centre - before.centre) / noise.sd if count else 0
-        if longest.max() < _NEAR and np.max(moved) < 1 / 4:  # of a standard error
+        if longest.max() < _SMALL and np.max(moved) < 1 / 4:  # of a standard error
             break
     return effects, np.exp(noise.centre) if count else np.zeros(d)

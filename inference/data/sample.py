@@ -38,6 +38,11 @@ class Sample(NamedTuple):
         """Whether these are the data's own rows."""
         return self.n_rows == len(self.x) and not self.simulated
 
+    @property
+    def bounded(self) -> list[bool]:
+        """Which views are working residuals."""
+        return [own is not None for own in self.linked] or [False] * len(self.ys)
+
     def subset(self, rows: np.ndarray) -> "Sample":
         """Some of the real rows, as independent ones."""
         linked = tuple(

@@ -78,7 +78,7 @@ def examine(sample: Sample, spec: Spec, design: Design) -> Study:
         sample = sample if design.groups is None else sample._replace(unit=design.groups)
         adjusted, gross, timing = adjust(sample), np.zeros(0, int), Timing()
         if design.robust:
-            adjusted, gross = taming.without_gross_rows(adjusted, sample.ys)
+            adjusted, gross = taming.without_gross_rows(adjusted, sample.ys, sample.bounded)
         plain = tested = adjusted
         if design.groups is not None and (design.clock or design.runs):
             tested, timing = _panel(adjusted, design.clock) if design.clock else _visits(adjusted)
@@ -92,7 +92,9 @@ def examine(sample: Sample, spec: Spec, design: Design) -> Study:
         every = pairs(len(sample.ys))
         # With many pairs, each is tested at a level that takes more rearrangements to reach.
         spec = spec._replace(rearrangements=max(spec.rearrangements, 60 * (len(every) - 1)))
-        tester = Tester(spec, LEVEL / len(every), sample.simulated, design.groups is not None)
+        tester = Tester(
+            spec, LEVEL / len(every), sample.simulated, design.groups is not None, sample.bounded
+        )
         tests, shared = _tested(tester, tested, design.blocks)
         if shared.total and tested is not plain and design.clock and design.clock.time is None:
             # Rows sorted by something that both views feed are linked given their place, so an
@@ -108,7 +110,9 @@ def _tested(
     tester: Tester, views: Adjusted, blocks: np.ndarray | None
 ) -> tuple[list[PairTest], Count]:
     found = [
-        tester.test(views.pair(*pair), None if blocks is None else blocks[views.common(*pair)[0]])
+        tester._replace(bounded=[tester.bounded[m] for m in pair]).test(
+            views.pair(*pair), None if blocks is None else blocks[views.common(*pair)[0]]
+        )
         for pair in pairs(len(views.views))
     ]
     return [own.test for own in found], count.by_tests(found, views.views, tester.level)

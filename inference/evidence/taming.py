@@ -33,13 +33,16 @@ def scaled(
     return without(known, weight[:, None] * left), weight
 
 
-def evened(adjusted: Adjusted) -> Adjusted:
-    """With no row larger than the median one.
+def evened(adjusted: Adjusted, bounded: Sequence[bool]) -> Adjusted:
+    """With no row larger than the median one, except in views whose residuals are `bounded`. There
+    the rare large ones are what balances the many small ones at each value of the covariates.
 
     Small rows are not blown up, since a misfit of the covariates can be most of what they hold.
     """
 
-    def even(_: int, view: np.ndarray, known: np.ndarray) -> np.ndarray:
+    def even(m: int, view: np.ndarray, known: np.ndarray) -> np.ndarray:
+        if bounded[m]:
+            return view
         return scaled(known, view, lambda sizes: np.maximum(sizes, 1) ** -0.5)[0]
 
     return adjusted.mapped(adjusted, even)
@@ -56,12 +59,14 @@ def _gross(sizes: np.ndarray) -> np.ndarray:
     return np.where(sizes > limit, np.maximum(sizes, 1) ** -0.5, 1)
 
 
-def without_gross_rows(adjusted: Adjusted, ys: Sequence[np.ndarray]) -> tuple[Adjusted, np.ndarray]:
+def without_gross_rows(
+    adjusted: Adjusted, ys: Sequence[np.ndarray], bounded: Sequence[bool]
+) -> tuple[Adjusted, np.ndarray]:
     """With each view absent from the rows where it is gross, and which rows those are."""
     present = [own.copy() for own in adjusted.present]
-    for view, y, there in zip(adjusted.views, ys, present, strict=True):
+    for view, y, there, safe in zip(adjusted.views, ys, present, bounded, strict=True):
         rows, own = adjusted.rows.subset(there), view if there.all() else view[there]
-        if np.any(scaled(rows.known, own, _gross)[1] < 1):
+        if not safe and np.any(scaled(rows.known, own, _gross)[1] < 1):
             # The rarer of a column's two values is no error, however rare.
             judged = np.any((np.fmin.reduce(y) < y) & (y < np.fmax.reduce(y)), axis=0)
             fine = scaled(rows.known, own, _gross, judged)[1] == 1

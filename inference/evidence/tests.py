@@ -51,13 +51,14 @@ class Found(NamedTuple):
 class Tester(NamedTuple):
     """Tests at a `level`. `simulated` rows cannot show that the real ones are not Gaussian.
 
-    With `grouped`, the units are groups whose members are alike.
+    With `grouped`, the units are groups whose members are alike. `bounded` is for `evened`.
     """
 
     spec: Spec
     level: float
     simulated: bool = False
     grouped: bool = False
+    bounded: Sequence[bool] = (False, False)
 
     def test(self, pair: Adjusted, blocks: np.ndarray | None = None) -> Found:
         """Of two views. `blocks` numbers the groups within which rows may be permuted."""
@@ -89,7 +90,7 @@ class Tester(NamedTuple):
         if spec.test == name or self.simulated or all(own.agrees for own in sets.values()):
             table = [getattr(own.tests, f"p_{name}") for own in sets.values()]
         else:
-            pair = evened(pair) if rows.are_real else pair
+            pair = evened(pair, self.bounded) if rows.are_real else pair
             name, sets = "sign flips", self._sets(pair)
             if most := min(filter(None, (own.bearable for own in sets.values())), default=0):
                 sets = {"leading components": _stepwise(pair, [most] * 2)}

@@ -28,6 +28,7 @@ from pcca.inference.spec import Scheme, Spec
 
 # The shares of a step to try. A whole one makes the weights of well-predicted cells swing.
 _SHARES = (0.8, 0.3, 0.1)
+_FAR = 3e-3  # nats a cell; a step that gains more moves cells by about a tenth of their spread
 _FINDING_SITES = 8  # rounds for an earlier fit's q(z) and weights, which it did not keep
 
 
@@ -44,7 +45,7 @@ class Mixed(NamedTuple):
 
 class State(NamedTuple):
     """`u` and `uu` are each row's <u> and <u u'>. The updates `used` some sites, and their result
-    has the `local` ones."""
+    has the `local` ones. Steps are `cautious` until the fit is near."""
 
     views: tuple[View, ...]
     stats: Statistics
@@ -53,6 +54,7 @@ class State(NamedTuple):
     used: dict[int, Sites]
     local: dict[int, Local]
     bound: float
+    cautious: bool = False
 
 
 def mixed(sample: Sample, spec: Spec) -> Mixed:
@@ -111,8 +113,9 @@ def settled(problem: Mixed, views: tuple[View, ...], used: dict[int, Sites]) -> 
     return State(views, stats, u, uu, used, local, float(total))
 
 
-def _moved(problem: Mixed, scheme: Scheme, state: State, share: float) -> State:
-    used = {m: own.toward(state.local[m].sites, share) for m, own in state.used.items()}
+def _moved(problem: Mixed, scheme: Scheme, state: State, share: float, cautious: bool) -> State:
+    aims = {m: own.cautious() if cautious else own.sites for m, own in state.local.items()}
+    used = {m: own.toward(aims[m], share) for m, own in state.used.items()}
     state, plain = state._replace(used=used), cavi.State(problem.plain(state.views), state.stats)
     plain = cavi.update_noise(problem.gaussian, cavi.update_loadings(problem.gaussian, plain))
     views, rest = [], iter(plain.views)
@@ -125,12 +128,20 @@ def _moved(problem: Mixed, scheme: Scheme, state: State, share: float) -> State:
     return settled(problem, cavi.reparametrise(problem.whole, whole, *scheme[:2]).views, used)
 
 
+def _raised(problem: Mixed, scheme: Scheme, state: State, cautious: bool) -> State | None:
+    """After the longest step that raises the bound."""
+    tried = (_moved(problem, scheme, state, share, cautious) for share in _SHARES)
+    return next((after for after in tried if after.bound >= state.bound), None)
+
+
 def step(problem: Mixed, scheme: Scheme, state: State) -> tuple[State, float]:
-    """One iteration, as long as raises the bound."""
-    for share in _SHARES:
-        if (after := _moved(problem, scheme, state, share)).bound >= state.bound:
-            return after, after.bound
-    return state, state.bound
+    """One iteration. Cautious steps go on while they gain much, and stand by afterwards."""
+    if state.cautious:
+        before, state = state.bound, _raised(problem, scheme, state, True) or state
+        if state.bound - before > _FAR * sum(len(own.values) for own in problem.linked.values()):
+            return state._replace(cautious=True), state.bound
+    after = _raised(problem, scheme, state, False) or _raised(problem, scheme, state, True) or state
+    return after._replace(cautious=False), after.bound
 
 
 def init(problem: Mixed, linked: Sequence[Linked | None], z: np.ndarray) -> State:
@@ -146,8 +157,10 @@ def init(problem: Mixed, linked: Sequence[Linked | None], z: np.ndarray) -> Stat
         broad = ard._replace(free=Gamma(1.0, np.ones(p + k - len(ard.fixed))))
         w = Loadings.at(np.pad(one.link.effects, ((0, 0), (0, k))))
         views.append(View(w, broad, one.link.noise()))
-    used = {m: one.sites for m, one in local.items()}
-    return State(tuple(views), plain.stats, u, u[:, :, None] * u[:, None, :], used, local, -np.inf)
+    used = {m: one.cautious() for m, one in local.items()}
+    return State(
+        tuple(views), plain.stats, u, u[:, :, None] * u[:, None, :], used, local, -np.inf, True
+    )
 
 
 def engine(sample: Sample, data: Compressed, spec: Spec, k: int) -> cavi.Engine:
@@ -159,7 +172,11 @@ def engine(sample: Sample, data: Compressed, spec: Spec, k: int) -> cavi.Engine:
         return MeanField.of(state.views, data, spec).on_scales(scales)
 
     def resumed(state: State, views: tuple[View, ...]) -> State:
-        return settled(problem, views, {m: own.sites for m, own in state.local.items()})
+        return settled(
+            problem,
+            views,
+            {m: own.cautious() if state.cautious else own.sites for m, own in state.local.items()},
+        )
 
     zs = starts(data, k, how.starts, spec.start_seed, False, how.random_starts)
     states: Iterator[State] = (init(problem, sample.linked, z) for z in zs)

@@ -18,6 +18,7 @@ from pcca.models.priors import Hyper
 # Seven nodes are within 1% of <sigma'> up to a spread of 2, which is most of 0 to 1.
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(7)
 _MASSES = _MASSES / _MASSES.sum()
+NEAR = 2.0  # on the link's scale, over which a cell's weight changes at most sevenfold
 _LONGEST_STEP = 1.0  # in log dispersion, over which its curvature changes e-fold
 
 
@@ -53,13 +54,22 @@ class Local(NamedTuple):
     sites: Sites
     slope: np.ndarray
     curvature: np.ndarray
+    at: np.ndarray
+
+    def cautious(self) -> Sites:
+        """Sites with the same slope, whose working values lie near. Far out in a tail the
+        likelihood is all but straight, and its own curvature would send a step far past."""
+        gradient = self.sites.linear - self.sites.weight * self.at
+        weight = np.maximum(self.sites.weight, np.abs(gradient) / NEAR)
+        return Sites(weight, gradient + weight * self.at)
 
 
 class Outcomes:
-    """A view's own values, with NaN in the gaps, and each row's log exposure."""
+    """A view's own values, with NaN in the gaps, and each row's log exposure. `doubt` is that
+    one's variance, in the rows where it is not known."""
 
-    def __init__(self, y: np.ndarray, offset: np.ndarray) -> None:
-        self.y, self.offset = y, offset
+    def __init__(self, y: np.ndarray, offset: np.ndarray, doubt: Array = 0.0) -> None:
+        self.y, self.offset, self.doubt = y, offset, np.broadcast_to(doubt, len(y))
         self.rows, self.columns = np.nonzero(~np.isnan(y))
         self.values = y[self.rows, self.columns]
 
@@ -93,7 +103,7 @@ class Outcomes:
             )
             slope, curvature = (np.bincount(columns, own, d) for own in (score, score**2))
         sites = Sites(self._dense(weight), self._dense(gradient + weight * u))
-        return Local(np.bincount(rows, density, n), sites, slope, curvature)
+        return Local(np.bincount(rows, density, n), sites, slope, curvature, mean)
 
 
 class Dispersion(NamedTuple):

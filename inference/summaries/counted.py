@@ -60,7 +60,7 @@ class _Rows:
 
     def sites(self, params: Params) -> dict[int, Sites]:
         z = self.given(params, {}).z
-        sites = {m: own.sites for m, own in self.local(params, z).items()}
+        sites = {m: own.cautious() for m, own in self.local(params, z).items()}
         for _ in range(_STEPS):
             before, z = z, self.given(params, sites).z
             # A first step from a count far above its mean can overshoot without limit.
@@ -122,7 +122,9 @@ def expected(own: Linked, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Probabilities, or expected counts."""
     if own.link.dispersion is None:
         return averaged(mean, np.sqrt(variance))[1]
-    return np.exp(mean + own.outcomes.offset[:, None] + variance / 2)
+    return np.exp(
+        mean + own.outcomes.offset[:, None] + (variance + own.outcomes.doubt[:, None]) / 2
+    )
 
 
 def simulate(
@@ -146,5 +148,7 @@ def quantile(
         return 1.0 * (centre > 1 - share)
     from scipy.stats import nbinom
 
-    size = 1 / np.maximum((1 + own_dispersion) * np.exp(variance) - 1, 1e-9)
+    size = 1 / np.maximum(
+        (1 + own_dispersion) * np.exp(variance + own.outcomes.doubt[:, None]) - 1, 1e-9
+    )
     return nbinom.ppf(share, size, size / (size + centre))

@@ -80,7 +80,7 @@ def _tables(
         if own and spelling(own) not in there and view.name in views:
             raise InputError(f"view {view.name!r} needs its offset; add the column {own!r}")
         if own and spelling(own) not in there:
-            print(f"There is no column {own!r}, so {view.name!r} is for the usual exposure.")
+            print(f"There is no column {own!r}, so {view.name!r} is averaged over exposures.")
     found = [name for name in offsets.values() if spelling(name) in there]
     if not (names := list(dict.fromkeys([*layout.encoding.columns, *found]))):
         return views, None

@@ -101,12 +101,13 @@ class Layout(NamedTuple):
         """Also the outcomes of each view that is binary or counts."""
         (x, *tables), ys, linked = self.split(rows), [], []
         x = self.covariates.standardise(self.added.inserted(x) if self.added else x)
+        ones = np.column_stack([np.ones(len(x)), x])
         for view, y in zip(self.views, tables, strict=True):
             own = None
             if link := view.link:
                 offset = offsets.get(view.name, offsets.get(ALL)) if link.needs_offset else None
-                own = Linked(link, link.outcomes(y[:, view.used], offset), view.scale)
-                y = link.residuals(np.column_stack([np.ones(len(x)), x]), own.outcomes)
+                own = Linked(link, link.outcomes(ones, y[:, view.used], offset), view.scale)
+                y = link.residuals(ones, own.outcomes)
             ys.append(y / view.scale if own else view.standardise(y))
             linked.append(own)
         return x, ys, linked

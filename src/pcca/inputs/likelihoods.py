@@ -20,6 +20,7 @@ NAMES = ("auto", "gaussian", "binary", "count")
 # With fewer columns, a row's total is more often the link itself than a depth.
 MANY = 15
 _NO_ROWS = "digests, streams and very large tables lack the rows"
+_LOW = 5  # up to which a rare feature's largest count is often a tie
 _SKEW = 0.25  # a Poisson count has less from a mean of 16 on, and is then as good as Gaussian
 
 
@@ -46,6 +47,12 @@ def _are_reads(y: np.ndarray) -> bool:
         return False
     # Ratings and genotypes end at one value, which many columns reach.
     if (top := np.fmax.reduce(y)).max() <= 2 or np.mean(top == top.max()) > 1 / 4:
+        return False
+    # So do the best scores of a test, each in its own column.
+    if np.sum((np.sum(y == top, axis=0) > 1) & (top > _LOW)) > y.shape[1] / 2:
+        return False
+    # Rounded measurements keep clear of zero. So may reads, once filtered, but they are many more.
+    if y.shape[1] < 2 * MANY and not (y == 0).any():
         return False
     left = y - (mean := np.nanmean(y, axis=0))
     variance = np.nanmean(left**2, axis=0)
@@ -192,7 +199,7 @@ def linked(
             )
             deep = kind == "count" and view.name in depths and len(view.used) >= MANY
             link = Link.learn(sample.x, values, kind == "count", "depth" if deep else offset)
-            y = link.residuals(sample.x, outcomes := link.outcomes(values, offset))
+            y = link.residuals(sample.x, outcomes := link.outcomes(sample.x, values, offset))
             seen = np.sum(~np.isnan(y), axis=0)
             scale = np.sqrt(np.nansum(y**2, axis=0) / np.maximum(seen - sample.x.shape[1], 1))
             mean = view.mean.copy()

@@ -202,7 +202,7 @@ def usable_rows(
         for name in joined.tables:
             missing = joined.gaps(name)
             missing = missing[:, ~missing.all(axis=0)] if whole else missing
-            require(~missing.any(axis=1), f"a missing value in {name!r}")
+            require(missing.sum(axis=1) == 0, f"a missing value in {name!r}")
     return keep, dropped
 
 

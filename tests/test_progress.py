@@ -4,11 +4,13 @@ import pickle
 import sys
 import threading
 
+import pandas as pd
 import pytest
 from cases import low
 
 import pcca
 from pcca import progress
+from pcca.cli import main
 from pcca.progress import track
 
 
@@ -94,6 +96,30 @@ def test_silence_lasts_through_a_fits_methods(screen, tmp_path):
     screen = screen()
     fit = pickle.loads(pickle.dumps(pcca.fit(*low(), progress=False)))
     fit.summary(), fit.impute(), fit.save(tmp_path / "fit.nc")
+    pcca.load(tmp_path / "fit.nc", progress=False).summary()
     with track("Quiet", show=False):
         pcca.fit(*low()).summary()
     assert not screen.written
+
+
+def test_an_opened_fit_shows_progress(screen, tmp_path, monkeypatch):
+    pcca.fit(*low(), progress=False).save(tmp_path / "fit.nc")
+    fit, screen = pcca.load(tmp_path / "fit.nc"), screen()
+    monkeypatch.setattr("pcca.results.storage.save", lambda *_: screen.wait_for("Saving"))
+    fit.save(tmp_path / "again.nc")
+
+
+@pytest.mark.parametrize("quiet", [False, True])
+def test_an_interrupted_command_leaves_nothing(quiet, screen, tmp_path, monkeypatch):
+    def interrupt(*_):
+        screen.wait_for("" if quiet else "pcca fit")
+        raise KeyboardInterrupt
+
+    pd.concat(low()[0].values(), axis=1).to_csv(file := tmp_path / "data.csv", index=False)
+    monkeypatch.setattr("pcca.cli.fit.write_report", interrupt)
+    screen, out = screen(), tmp_path / "out"
+    command = ["fit", str(file), "--view=a=a*", "--view=b=b*", "--out", str(out)]
+    assert main(command + ["--quiet"] * quiet) == 130
+    assert not list(out.iterdir())
+    assert screen.lines()[-1] == ""
+    assert ("\r" in screen.written) != quiet

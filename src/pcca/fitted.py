@@ -9,7 +9,9 @@ import pandas as pd
 
 from pcca.display import summary
 from pcca.errors import InputError
+from pcca.inference.spec import silently
 from pcca.options import check_level
+from pcca.progress import Decorator, track, tracked
 from pcca.results.prediction import Predictor
 from pcca.results.tables import Tables
 from pcca.writing import check_kind
@@ -19,6 +21,11 @@ if TYPE_CHECKING:
 
     from pcca.display.plots import Plots
     from pcca.results.declarative import NumPyroParts
+
+
+def _tracked(label: str) -> Decorator:
+    """A fit's methods show progress if the fit did."""
+    return tracked(label, lambda fit, *_, **__: fit._result.track is not silently)
 
 
 class Fit(Tables):
@@ -33,6 +40,7 @@ class Fit(Tables):
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(self.summary())}</pre>"
 
+    @_tracked("Summarising")
     def summary(self) -> str:
         """A readable account."""
         return summary.summary(self)
@@ -50,6 +58,7 @@ class Fit(Tables):
         parts = self._layout, self._result, self._rows, self._settings, self._notes
         return Fit(*parts, level, private)
 
+    @_tracked("Scoring")
     def transform(
         self, views: Any = None, covariates: Any = None, *, offset: Any = None
     ) -> pd.DataFrame:
@@ -59,28 +68,33 @@ class Fit(Tables):
         """
         return Predictor(self, views, covariates, offset).scores()
 
+    @_tracked("Predicting")
     def predict(
         self, views: Any, covariates: Any = None, *, offset: Any = None
     ) -> dict[str, pd.DataFrame]:
         """The expected values of the views that are not given."""
         return Predictor(self, views, covariates, offset).absent_views()
 
+    @_tracked("Filling gaps")
     def impute(
         self, views: Any = None, covariates: Any = None, *, offset: Any = None
     ) -> dict[str, pd.DataFrame]:
         """Every view with its gaps filled (default: the fitted rows)."""
         return Predictor(self, views, covariates, offset).filled()
 
+    @_tracked("Predicting")
     def predict_interval(
         self, views: Any = None, covariates: Any = None, *, offset: Any = None
     ) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
         """Lower and upper predictive limits for every view. Given cells are their own limits."""
         return Predictor(self, views, covariates, offset).limits(self.level)
 
+    @_tracked("Scoring")
     def score(self, views: Any = None, covariates: Any = None, *, offset: Any = None) -> float:
         """The mean log predictive density of the rows, in the data's units."""
         return float(Predictor(self, views, covariates, offset).log_density().mean())
 
+    @_tracked("Testing outcomes")
     def associate(
         self,
         outcomes: Any,
@@ -107,6 +121,7 @@ class Fit(Tables):
         cohort = Cohort(self, views, covariates, groups, time, offset)
         return cohort.associations(cohort.outcomes(outcomes))
 
+    @_tracked("Annotating")
     def annotate(
         self, data: Any, views: Any = None, covariates: Any = None, *, offset: Any = None
     ) -> None:
@@ -120,6 +135,7 @@ class Fit(Tables):
 
         annotate(self, data, self.transform(views, covariates, offset=offset))
 
+    @_tracked("Drawing")
     def to_arviz(self, groups: Iterable[str] | None = None) -> "xarray.DataTree":
         """The method's own draws for ArviZ. By default, every group that fits in memory."""
         from pcca.results.export import to_datatree
@@ -140,6 +156,7 @@ class Fit(Tables):
 
         return Plots(self)
 
+    @_tracked("Writing the report")
     def report(
         self, path: str | PathLike, outcomes: Any = None, *, overwrite: bool = False
     ) -> None:
@@ -163,6 +180,7 @@ class Fit(Tables):
             found = cohort.associations(outcomes)
         write_report(self, path, overwrite, outcomes, found)
 
+    @_tracked("Saving")
     def save(self, path: str | PathLike, *, rows: bool = False, overwrite: bool = True) -> None:
         """Write one netCDF file for `pcca.load`. It holds the data's rows only if asked to.
 
@@ -173,8 +191,11 @@ class Fit(Tables):
         save(self, path, rows, overwrite)
 
 
-def load(path: str | PathLike) -> Fit:
-    """Open a fit that `Fit.save` wrote. Nothing is unpickled."""
+@tracked("Opening the fit")
+def load(path: str | PathLike, *, progress: bool = True) -> Fit:
+    """Open a fit that `Fit.save` wrote. Nothing is unpickled. `progress` is as for `fit`."""
     from pcca.results.storage import read_fit
 
-    return Fit(**read_fit(path))
+    fit = Fit(**read_fit(path))
+    fit._result.track = track if progress else silently
+    return fit

@@ -8,6 +8,7 @@ from importlib import import_module
 
 from pcca.cli.parser import build_parser
 from pcca.errors import ConvergenceWarning, InputError
+from pcca.progress import printing
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -15,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(arguments)
     _cache_compilation()
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), printing(f"pcca {args.command}", not args.quiet):
             warnings.simplefilter("ignore", ConvergenceWarning)  # the summary says so
             warnings.filterwarnings("ignore", "Glyph .* missing from")  # the tables have the names
             import_module(f"pcca.cli.{args.command}").run(args)

@@ -73,7 +73,7 @@ def _common(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--out", type=Path, metavar="DIR", help="write the results into this folder")
     add("--overwrite", action="store_true", help="replace earlier results in that folder")
-    add("--quiet", action="store_true", help="show no progress bars")
+    add("--quiet", action="store_true", help="show no progress")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if ambiguous")
     add("--encoding", default="utf-8", type=_encoding, help="of text, such as cp1252 or utf-16")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where dates are ambiguous")

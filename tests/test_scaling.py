@@ -10,6 +10,8 @@ import pcca
 from pcca.inference.arrays import inverse_root
 from pcca.inference.data.compressed import by_pattern
 from pcca.inference.data.sample import from_arrays
+from pcca.inference.evidence import stepwise
+from pcca.inference.evidence.adjusted import Rows
 from pcca.inference.methods import coarse, latent, reparam
 from pcca.inference.methods.problem import chunked, pose
 from pcca.inference.methods.updates import Given
@@ -81,3 +83,25 @@ def test_narrowed_refits_reach_what_the_factor_model_does():
     assert result._result.findings.components.penalty is None
     assert a.corr(b) > 0.75
     assert result.correlations.held_out[0] == pytest.approx(a.corr(b), abs=0.12)
+
+
+@pytest.mark.parametrize("size", [1, 3, 30])
+def test_sums_over_units_equal_the_dense_ones(size):
+    rng = np.random.default_rng(0)
+    a, b, unit = rng.random((90, 12)), rng.random((90, 9)), rng.permutation(90) // size
+    dense = [
+        sum(np.sum((a[unit == u, k:].T @ b[unit == u, k:]) ** 2) for u in set(unit))
+        for k in range(9)
+    ]
+    rows = Rows(np.ones((90, 1)), unit, np.ones(90))
+    np.testing.assert_allclose(list(stepwise._squares(rows, a, b)), dense)
+
+
+def test_a_table_of_tests_has_every_classical_step_where_flips_give_fewer():
+    rng = np.random.default_rng(0)
+    z, spread = rng.standard_normal((600, 1)), rng.lognormal(0, 0.3, (600, 1))
+    views = [(z + rng.standard_normal((600, 210))) * spread for _ in range(2)]
+    table = pcca.fit(views, progress=False).tests
+    assert table.test[0].startswith("sign flips")
+    assert len(table) == table.wilks.count() == 210
+    assert table.p_value.iloc[0] < 0.01 < table.p_value.iloc[-1]

@@ -16,6 +16,28 @@ _CROWDED = 1.25  # a flips' mean so far above a Gaussian's is past chance with t
 GIVE_UP_AT = 0.5  # later components are then no candidates
 
 
+def _squares(rows: Rows, a: np.ndarray, b: np.ndarray) -> Iterator[float]:
+    """sum_u |A_u'B_u|^2, and then without the first column of each, the first two, and so on.
+
+    It is also sum_u <A_u A_u', B_u B_u'>, which is cheaper where units are small and views wide.
+    """
+    steps, counts = range(min(a.shape[1], b.shape[1])), np.bincount(rows.unit)
+    if rows.are_units:
+        i = j = np.arange(len(a))
+        grams = [np.einsum("nk,nk->n", side, side) for side in (a, b)]
+    elif np.mean(counts**2) < a.shape[1] * b.shape[1] / 4:  # four arrays are kept, not one
+        members = rows.members()
+        i, j = np.hstack([[own.repeat(len(own)), np.tile(own, len(own))] for own in members])
+        grams = [np.hstack([(side[r] @ side[r].T).ravel() for r in members]) for side in (a, b)]
+    else:
+        squares = sum((a[own].T @ b[own]) ** 2 for own in rows.members())
+        yield from (np.sum(np.asarray(squares)[k:, k:]) for k in steps)
+        return
+    for k in steps:
+        yield np.dot(*grams)
+        grams = [own - side[i, k] * side[j, k] for own, side in zip(grams, (a, b), strict=True)]
+
+
 class Stepwise:
     """For orthonormal columns, which `a` and `b` hold as canonical variates."""
 
@@ -29,17 +51,16 @@ class Stepwise:
         Gaussian rows would give; and whether that is within two standard errors of one."""
         a, b = self.a, self.b
         rows = self.rows if self.rows.are_units else self.rows.merged(rearranging.MOST_UNITS)
-        squares = None if rows.are_units else np.sum(rows.cross_products(a, b) ** 2, axis=0)
-        norms = [np.einsum("nk,nk->n", side, side) for side in (a, b)]
         sizes, free = rows.sizes, rows.sizes - rows.sums(np.sum(rows.known**2, axis=1))
-        for k, pillai in enumerate(self.tests.pillai):
+        for k, (pillai, squares) in enumerate(
+            zip(self.tests.pillai, _squares(rows, a, b), strict=False)
+        ):
             df, ranks, own = rows.df - k, np.array(self.ranks) - k, free**2 / sizes
-            mean = df**2 * (np.dot(*norms) if squares is None else squares[k:, k:].sum())
+            mean = df**2 * squares
             expected = ranks.prod() * own.sum() + (pillai - ranks.prod() / df) * (own @ (sizes + 1))
             variance = 2 * np.prod(ranks * (1 - ranks / df)) * (own**2 @ (1 + 1 / sizes))
             yield mean / max(expected, TINY), mean <= expected + 2 * np.sqrt(variance)
             free = free - rows.sums(a[:, k] ** 2)
-            norms = [own - side[:, k] ** 2 for own, side in zip(norms, (a, b), strict=True)]
 
     def _has_heavy_tails(self, side: np.ndarray) -> bool:
         """Whether Mardia's kurtosis lies two standard errors above a Gaussian's."""

@@ -22,6 +22,7 @@ from pcca.inputs.layout import Layout
 from pcca.inputs.standardise import standardise
 from pcca.models.priors import Prior
 from pcca.options import Options
+from pcca.progress import tracked
 from pcca.results.quantities import effective_draws, quantities
 from pcca.spec import Request, resolve
 
@@ -68,6 +69,7 @@ class Calibration:
         return rank_histograms(self.ranks, self.table, KEPT + 1)
 
 
+@tracked("Calibrating")
 def sbc(
     model: str | Callable[..., Any],
     *,

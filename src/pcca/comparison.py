@@ -19,6 +19,7 @@ from pcca.inference.posterior import Draws, Sites
 from pcca.inference.summaries.mixing import r_hat_and_ess
 from pcca.inputs import dataset, likelihoods
 from pcca.inputs.dataset import Rows, Source
+from pcca.progress import tracked
 from pcca.results.prediction import Predictor
 from pcca.results.quantities import effective_draws, quantities
 from pcca.spec import Request, methods_for
@@ -80,6 +81,7 @@ class Comparison:
         return {name: tree.map_over_datasets(thinned) for name, tree in trees.items()}
 
 
+@tracked("Comparing")
 def compare(
     views: Any,
     covariates: Any = None,

@@ -208,7 +208,8 @@ class Tables:
         """The tests behind `p_value`, with Wilks's and Pillai's statistics where they apply."""
         parts, joint = [], len(self._pairs) > 1 and self._result.findings.numbers
         for at, ((a, b), test) in enumerate(zip(self._pairs, self._result.tests, strict=True)):
-            numbers = np.arange(steps := len(test.p_values))
+            steps = max(len(test.p_values), len(test.classical.wilks) if test.classical else 0)
+            numbers = np.arange(steps)
             if joint:  # as in `correlations`, and then counting on
                 start = max(joint[at].max(initial=0) + 1, len(self._shared_numbers))
                 numbers = np.append(joint[at], start + numbers)[:steps]
@@ -218,7 +219,7 @@ class Tables:
                 "component": numbers + 1,
             }
             table |= {"test": test.name, "n_rows": test.n_rows}
-            table |= {"p_value": np.maximum.accumulate(test.p_values)}
+            table |= {"p_value": [test.p_value(k) for k in range(steps)]}
             parts.append(pd.DataFrame(table | (test.classical._asdict() if test.classical else {})))
         return pd.concat(parts, ignore_index=True)
 

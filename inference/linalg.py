@@ -14,7 +14,7 @@ def root(scatter: np.ndarray) -> np.ndarray:
     """A square F with F'F = scatter, which follows any rescaling of the columns."""
     if len(scatter) > _EXACT_UP_TO:
         return np.pad(upper := triangle(scatter), ((0, len(scatter) - len(upper)), (0, 0)))
-    scale = np.sqrt(np.diag(scatter))
+    scale = np.sqrt(np.maximum(np.diag(scatter), 0))
     divisor = np.where(scale > 0, scale, 1.0)
     values, vectors = np.linalg.eigh(scatter / divisor / divisor[:, None])
     values[values < values[-1] * 1e-15] = 0
@@ -31,9 +31,14 @@ def triangle(scatter: np.ndarray) -> np.ndarray:
     return np.triu(upper[:rank])[:, np.argsort(pivots)] * scale
 
 
+def is_tall(n_rows: int, width: int) -> bool:
+    """Whether a square of rows would at least halve them."""
+    return n_rows > 2 * width > 0
+
+
 def shortened(rows: np.ndarray) -> np.ndarray:
-    """Rows with the same cross-products: a square of them, where that at least halves them."""
-    return root(rows.T @ rows) if len(rows) > 2 * rows.shape[1] > 0 else rows
+    """Rows with the same cross-products: a square of them, where they are tall."""
+    return root(rows.T @ rows) if is_tall(*rows.shape) else rows
 
 
 def grams(x: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcca.inference.evidence.adjusted import Adjusted, Rows
-from pcca.inference.linalg import RANK_TOLERANCE, shortened
+from pcca.inference.linalg import RANK_TOLERANCE, is_tall, root, shortened
 
 FOLDS = 10  # a refit then sees 90% of the rows, and reaches nearly what the whole fit does
 
@@ -69,11 +69,20 @@ class Folds:
         parts = [shortened(np.hstack([block[rows] for block in blocks])) for rows in self.held]
         return parts, np.cumsum([block.shape[1] for block in blocks[:-1]]), which
 
+    @cached_property
+    def _gram(self) -> np.ndarray:
+        rows = np.concatenate(self._parts[0])
+        return rows.T @ rows
+
     def training(self, left_out: int | None) -> Training:
         """Without one fold, or with all. It keeps the covariates' `effects` for `scores`."""
         parts, edges, which = self._parts
-        rows = np.concatenate([part for at, part in enumerate(parts) if at != left_out])
-        blocks = np.split(shortened(rows), edges, axis=1)
+        kept = [part for at, part in enumerate(parts) if at != left_out]
+        if is_tall(sum(map(len, kept)), parts[0].shape[1]):
+            lost = 0 if left_out is None else parts[left_out].T @ parts[left_out]
+            blocks = np.split(root(self._gram - lost), edges, axis=1)
+        else:
+            blocks = np.split(np.concatenate(kept), edges, axis=1)
         inverses = [np.linalg.pinv(x, rtol=RANK_TOLERANCE) for x in blocks[: -len(self.views)]]
         pairs = list(zip(which, blocks[-len(self.views) :], strict=True))
         self.effects[left_out] = effects = [inverses[at] @ y for at, y in pairs]

@@ -17,7 +17,8 @@ _BATCH = 50
 _ENOUGH_HITS = 50  # then a p-value is known to a seventh of itself
 _FEW_HITS = 10  # with fewer, a fitted tail is more exact than the count
 _WELL_FITTED = 1000  # from so many, a tail a hundred times beyond the last flip's is no error
-_PLAIN = 1e-8  # no level that we test at is within reach of such a tail's error
+_FAR = 20  # times the level, where a p-value known to a third of itself will do
+PLAIN = 1e-8  # no level that we test at is within reach of such a tail's error
 
 
 class Rearrangements:
@@ -37,8 +38,11 @@ class Rearrangements:
             self.made.append(self.make()[: self.count - len(self.made) * _BATCH])
             yield self.made[-1]
 
-    def p_value(self, observed: float, step: int) -> float:
-        """Stops once the answer is plain (Besag and Clifford, 1991)."""
+    def p_value(self, observed: float, step: int, level: float = 1, moot: bool = False) -> float:
+        """Stops once the answer is plain (Besag and Clifford, 1991) for a test at this `level`.
+
+        It is `moot` if another test has settled the step, and one batch then does.
+        """
         null, hits, tail = np.zeros(0), 0, 1.0
         for batch in chain(list(self.made), self._more()):
             cross = batch[:, :, step:]
@@ -47,9 +51,8 @@ class Rearrangements:
             null = np.append(null, np.nan_to_num(values, nan=np.inf, posinf=np.inf))
             hits = int(np.sum(null >= observed * (1 - 1e-9)))
             tail = 1.0 if self.least is None else max(gamma_tail(observed, null), self.least)
-            if hits >= _ENOUGH_HITS or tail < (
-                _PLAIN if len(null) < _WELL_FITTED else 0.01 / self.count
-            ):
+            high = hits >= _ENOUGH_HITS or hits >= max(_FEW_HITS, _FAR * level * len(null))
+            if moot or high or tail < (PLAIN if len(null) < _WELL_FITTED else 0.01 / self.count):
                 break
         counted = (hits + 1) / (len(null) + 1)
         return counted if hits >= _FEW_HITS else min(tail, counted)

@@ -91,10 +91,12 @@ class Stepwise:
         crowded = self.rows.are_real and ratio > _CROWDED and sum(self.ranks) > worth / 2
         return max(1, int(worth / 5)) if crowded else None
 
-    def _rearranged(self, made: rearranging.Rearrangements) -> np.ndarray:
+    def _rearranged(
+        self, made: rearranging.Rearrangements, level: float = 1, settled: int = 0
+    ) -> np.ndarray:
         p_values = np.ones(len(self.tests.wilks))
         for k, wilks in enumerate(self.tests.wilks):
-            p_values[k] = made.p_value(-np.log(max(wilks, TINY)), k)
+            p_values[k] = made.p_value(-np.log(max(wilks, TINY)), k, level, k < settled)
             if p_values[k] > GIVE_UP_AT:
                 break
         return p_values
@@ -104,11 +106,12 @@ class Stepwise:
         wider = self.ranks[0] >= self.ranks[1]
         return (self.rows, self.a, self.b) if wider else (self.rows, self.b, self.a)
 
-    def by_flips(self, count: int) -> np.ndarray:
-        """The flips are the same under every seed, so that none can be picked to pass."""
+    def by_flips(self, count: int, level: float, settled: int) -> np.ndarray:
+        """The flips are the same under every seed, so that none can be picked to pass. Another
+        test has `settled` the first steps."""
         if max(self.ranks) <= MOST_FLIPPED:
             rng = np.random.default_rng(0)
-            return self._rearranged(rearranging.flips(*self._sides(), count, rng))
+            return self._rearranged(rearranging.flips(*self._sides(), count, rng), level, settled)
         # Over so many columns the null only stretches, and its mean says by how much. After the
         # first step that is too rough for a statistic whose spread is a thousandth of its mean.
         ratio = max(next(self._excess())[0], 1)

@@ -9,6 +9,7 @@ from pcca.inference.evidence import sparse
 from pcca.inference.evidence.adjusted import FEW, MOST_FLIPPED, Adjusted
 from pcca.inference.evidence.classical import Tests
 from pcca.inference.evidence.groups import between_and_within
+from pcca.inference.evidence.rearranging import PLAIN
 from pcca.inference.evidence.stepwise import Stepwise
 from pcca.inference.evidence.taming import evened
 from pcca.inference.spec import Spec, Unsuitable
@@ -94,7 +95,10 @@ class Tester(NamedTuple):
             name, sets = "sign flips", self._sets(pair)
             if most := min(filter(None, (own.bearable for own in sets.values())), default=0):
                 sets = {"leading components": _stepwise(pair, [most] * 2)}
-            table = [own.by_flips(spec.rearrangements) for own in sets.values()]
+            table, settled = [], 0
+            for own in reversed(sets.values()):  # the narrowest is the cheapest
+                table.insert(0, own.by_flips(spec.rearrangements, self.level, settled))
+                settled = max(settled, int(np.cumprod(table[0] < PLAIN).sum()))
         if blocks is not None:
             how, name = (spec.rearrangements, spec.seed, blocks), "permutation"
             table = list(map(np.maximum, table, (s.by_permutations(*how) for s in sets.values())))

@@ -16,7 +16,7 @@ from pcca.inference.methods import updates
 from pcca.inference.methods.problem import Patterns, Problem
 from pcca.inference.methods.updates import Given, Statistics
 from pcca.inference.parts import forms
-from pcca.inference.parts.cells import Cells, by_pattern, missing_cells
+from pcca.inference.parts.cells import Cells, Whole, by_pattern, missing_cells
 
 
 class Rows(NamedTuple):
@@ -37,7 +37,7 @@ def condition(problem: Problem, gaps: Patterns, given: Given, prior: tuple | Non
         mask, lost = view.lost()
         terms += [(present[:, None], gram[None, p:, p:]), *[(mask, -lost)] * (mask is not None)]
         precision = precision - lost if mask is None else precision
-        linear += filled(view, y, problem.x @ w[:, :p].T, lam) @ forms.times(lam, w[:, p:])
+        linear += filled(view, y, problem.x, w[:, :p], lam) @ forms.times(lam, w[:, p:])
         linear -= present[gaps.pattern, None] * problem.x @ gram[:p, p:]
         views.append(view)
     if terms:  # one product for all the views, since writing each pattern's matrix is what costs
@@ -47,9 +47,11 @@ def condition(problem: Problem, gaps: Patterns, given: Given, prior: tuple | Non
     return Rows(by_pattern(root @ root.mT, gaps.pattern, linear), root, logdet, views)
 
 
-def filled(view: Cells, y: Array, fitted: Array, precision: Array) -> Array:
-    """`y` with its missing cells at their means, given the `fitted` W u."""
-    return y - view.solve(forms.times(precision, (y - fitted).T).T)
+def filled(view: Cells, y: Array, u: Array, w: Array, precision: Array) -> Array:
+    """`y` with its missing cells at their means, given W u."""
+    if isinstance(view, Whole):
+        return y
+    return y - view.solve(forms.times(precision, (y - u @ w.T).T).T)
 
 
 def _second_moments(gaps: Patterns, u: Array, covariance: Array) -> list[Array]:
@@ -95,7 +97,7 @@ def moments(problem: Problem, gaps: Patterns, given: Given, rows: Rows) -> Stati
     entropy = gaps.counts @ (rows.logdet + (len(uu) - p) * (LOG_2PI + 1) / 2)
     yus, yys = [], []
     for m, (view, y, w, lam, _) in enumerate(zip(rows.views, problem.ys, *given, strict=True)):
-        whole, noise = filled(view, y, u @ w.T, lam).T, problem.noises[m]
+        whole, noise = filled(view, y, u, w, lam).T, problem.noises[m]
         yz, yy = view.spread(covariance, noise)
         yus.append(whole @ u + yz @ np.eye(len(uu))[p:])
         yys.append(noise.outer(whole, whole) + yy)
@@ -121,7 +123,7 @@ def draw(problem: Problem, given: Given, rng: np.random.Generator) -> Statistics
     normal, *cells = np.split(_normals(gaps, k, rng), np.cumsum([k, *problem.widths[:-1]]), axis=1)
     u = np.hstack([problem.x, rows.mean + by_pattern(rows.root, gaps.pattern, normal)])
     completed = [
-        (filled(view, y, u @ w.T, lam) + view.noise(own)).T
+        (filled(view, y, u, w, lam) + view.noise(own)).T
         for view, y, own, w, lam, _ in zip(rows.views, problem.ys, cells, *given, strict=True)
     ]
     squares = tuple(noise.outer(y, y) for noise, y in zip(problem.noises, completed, strict=True))

@@ -30,6 +30,10 @@ class Holes(NamedTuple):
         index = np.sort(np.where(missing, np.arange(width), width), axis=1)[:, :most]
         return cls(missing.astype(float), index.copy(), pattern, counts)
 
+    @property
+    def are_none(self) -> bool:
+        return bool(np.all(self.columns[:, 0] == self.mask.shape[1]))
+
 
 def by_pattern(matrices: Array, pattern: np.ndarray, rows: Array) -> Array:
     """Each row times its own pattern's matrix."""
@@ -44,6 +48,28 @@ def through(w: np.ndarray, covariances: np.ndarray) -> np.ndarray:
     if len(covariances) < w.shape[1]:
         return np.sum(w @ covariances * w, axis=-1)
     return np.tensordot(covariances, w[:, :, None] * w[:, None, :], ((1, 2), (1, 2)))
+
+
+class Whole:
+    """A view without holes, beside others that have some."""
+
+    def __init__(self, holes: Holes, w_z: Array) -> None:
+        self.holes, self.shape, self.entropy = holes, w_z.shape, np.zeros(len(holes.mask))
+
+    def lost(self) -> tuple[None, float]:
+        return None, 0.0
+
+    def noise(self, normal: Array) -> float:
+        return 0.0
+
+    def spread(self, covariance: Array, noise: Noise) -> tuple[Array, float]:
+        return np.zeros(self.shape), 0.0
+
+    def variances(self, covariance: np.ndarray) -> np.ndarray:
+        return self.holes.mask
+
+    def multiplier(self, covariance: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        return np.zeros_like
 
 
 class Independent:
@@ -144,8 +170,10 @@ class Correlated:
         return partial(np.matmul, self.spread(covariance)[1])
 
 
-Cells = Independent | Correlated
+Cells = Whole | Independent | Correlated
 
 
 def missing_cells(holes: Holes, w_z: Array, precision: Array) -> Cells:
+    if holes.are_none:
+        return Whole(holes, w_z)
     return (Correlated if forms.is_dense(precision) else Independent)(holes, w_z, precision)

@@ -58,7 +58,7 @@ def under(problem: Problem, params: Params, prior: tuple | None = None) -> Under
         zip(params, z.views, problem.ys, *given, strict=True)
     ):
         present, mean = gaps.present[m], u @ w.T
-        residual = (latent.filled(cells, y, mean, lam) - mean) * present[gaps.pattern, None]
+        residual = (latent.filled(cells, y, u, w, lam) - mean) * present[gaps.pattern, None]
         out.solved.append(forms.times(lam, residual.T).T)
         out.log_density[:] -= np.einsum("nd,nd->n", residual, out.solved[-1]) / 2
         whole = forms.logdet(view.noise) + len(w) * LOG_2PI

@@ -15,12 +15,10 @@ def ours(views, data):
     groups = data["groups"] if data["groups"].max() + 1 < len(views[0]) else None
     fit = pcca.fit(views, data["x"], groups=groups, progress=False)
     fit.summary()
-    found = fit._result.findings.scores
-    if found is None:  # of a table too large for its rows to be kept
-        return {"shared": fit.n_shared}
-    scores = np.nan_to_num(np.sum(found, axis=0))[fit._rows.order]
-    unexplained = np.linalg.lstsq(scores, data["z"])[1]
-    return {"shared": fit.n_shared, "R2": float(1 - unexplained.sum() / np.sum(data["z"] ** 2))}
+    x, z, *some = (rows[:100] for rows in (data["x"], data["z"], *views))
+    scores = np.column_stack([np.ones(len(z)), fit.transform(some, x)])
+    left = z - scores @ np.linalg.lstsq(scores, z)[0]
+    return {"shared": fit.n_shared, "R2": float(1 - np.sum(left**2) / np.sum(z**2))}
 
 
 def residualised(views, x):

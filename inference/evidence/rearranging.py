@@ -17,7 +17,7 @@ _BATCH = 50
 _ENOUGH_HITS = 50  # then a p-value is known to a seventh of itself
 _FEW_HITS = 10  # with fewer, a fitted tail is more exact than the count
 _WELL_FITTED = 1000  # from so many, a tail a hundred times beyond the last flip's is no error
-_FAR = 20  # times the level, where a p-value known to a third of itself will do
+_FAR = 20  # times above or below the level, a p-value known to a third of itself will do
 PLAIN = 1e-8  # no level that we test at is within reach of such a tail's error
 
 
@@ -52,7 +52,8 @@ class Rearrangements:
             hits = int(np.sum(null >= observed * (1 - 1e-9)))
             tail = 1.0 if self.least is None else max(gamma_tail(observed, null), self.least)
             high = hits >= _ENOUGH_HITS or hits >= max(_FEW_HITS, _FAR * level * len(null))
-            if moot or high or tail < (PLAIN if len(null) < _WELL_FITTED else 0.01 / self.count):
+            low = PLAIN if len(null) < _WELL_FITTED else min(0.01 / len(null), level / _FAR)
+            if moot or high or tail < low:
                 break
         counted = (hits + 1) / (len(null) + 1)
         return counted if hits >= _FEW_HITS else min(tail, counted)

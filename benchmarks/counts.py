@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from sklearn.metrics import roc_auc_score
 from pcca.inputs import dataset
 from pcca.planning import plan
 from pcca.spec import Request
+
+ALL_GAUSSIAN = defaultdict(lambda: "gaussian")  # for scmt, where mofapy2's Bernoulli fit diverges
 
 
 def reads(rng, predictor, dispersion=0.3):
@@ -156,7 +159,7 @@ def hidden_cells(names=("cll", "mite", "scmt"), splits=3):
                 "pcca": fit.impute(),
                 "Gaussian": quiet_fit(given, x, likelihood="gaussian").impute(),
             }
-            tools["mofapy2"] = mofapy2(given, kinds)[0]
+            tools["mofapy2"] = mofapy2(given, ALL_GAUSSIAN if name == "scmt" else kinds)[0]
             for key in [key for key, kind in kinds.items() if kind != "gaussian"]:
                 cells = masks[key] & tools["pcca"][key].reindex(x.index).notna().to_numpy()
                 for tool, own in tools.items():
@@ -178,7 +181,7 @@ def cultures():
     aligned = {name: view.reindex(x.index) for name, view in views.items()}
     areas = fit.transform().apply(lambda own: roc_auc_score(serum, own.reindex(x.index)))
     row = {"areas under the ROC curve": np.maximum(areas, 1 - areas).round(3).tolist()[:3]}
-    row |= {"seconds": seconds, "mofapy2": mofapy2(aligned, fit.settings["likelihood"])[1]}
+    row |= {"seconds": seconds, "mofapy2": mofapy2(aligned, ALL_GAUSSIAN)[1]}
     show("scmt: the first three components against the culture", [row])
 
 

@@ -51,14 +51,18 @@ def mofa_expectations(path, kinds):
     """Write back every cell's expected value, under MOFA's likelihood for each kind of view."""
     views, kinds = list(np.load(path).values()), kinds.split(",")
     names = {"gaussian": "gaussian", "binary": "bernoulli", "count": "poisson"}
-    scaled = [
-        y / np.maximum(np.nanstd(y, axis=0), 1e-9) if kind == "gaussian" else y.astype(float)
+    sds = [
+        np.maximum(np.nanstd(y, axis=0), 1e-9) if kind == "gaussian" else 1.0
         for y, kind in zip(views, kinds, strict=True)
     ]
     with contextlib.redirect_stdout(io.StringIO()):
-        predictors = mofa(scaled, K, [names[kind] for kind in kinds])
+        predictors = mofa(list(map(np.divide, views, sds)), K, [names[kind] for kind in kinds])
     links = {"binary": lambda t: 1 / (1 + np.exp(-t)), "count": lambda t: np.logaddexp(0, t)}
-    np.savez(path, *(links.get(k, np.asarray)(t) for k, t in zip(kinds, predictors, strict=True)))
+    expected = [
+        links[kind](t) if kind in links else t * sd + np.nanmean(y, axis=0)
+        for kind, t, sd, y in zip(kinds, predictors, sds, views, strict=True)
+    ]
+    np.savez(path, *expected)
 
 
 if __name__ == "__main__":

@@ -105,3 +105,10 @@ def test_a_table_of_tests_has_every_classical_step_where_flips_give_fewer():
     assert table.test[0].startswith("sign flips")
     assert len(table) == table.wilks.count() == 210
     assert table.p_value.iloc[0] < 0.01 < table.p_value.iloc[-1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_many_wide_views_count_each_shared_factor_once(seed):
+    shape = shapes.Shape(157, (63,) * 6, gaps=0.2)
+    views, x = shapes.simulate(shape, np.random.default_rng(seed))[:2]
+    assert calibration.n_shared(views, x) == shapes.FACTORS

@@ -124,8 +124,9 @@ class Tester(NamedTuple):
                 weights = [1.0 * (np.arange(len(r)) == r.argmax())[:, None] for r in tops]
                 found = test._replace(p_values=test.p_values[:1], sparse=True)
                 return Found(found, weights, tops[0].max(keepdims=True))
-        best = list(sets.values())[int(np.argmax([np.cumprod(p < LEVEL).sum() for p in table]))]
-        k = test.count(self.level)
+        # The narrowest set that shows them all has the least noise in its weights.
+        k, each = test.count(self.level), zip(table[::-1], reversed(sets.values()), strict=True)
+        best = max(each, key=lambda own: np.cumprod(own[0][:k] < LEVEL).sum())[1]
         weights = [pair.weights(m, side[:, :k]) for m, side in enumerate((best.a, best.b))]
         return Found(test, weights, best.tests.correlation[:k])
 

@@ -11,7 +11,7 @@ import pandas as pd
 from calibration import CASES, coefficient_error, quiet_fit, seeds
 
 import pcca
-from pcca.display.plots import panels
+from pcca.display.canvas import panels
 from pcca.models.simulate import model_selection
 
 METHODS = {

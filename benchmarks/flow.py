@@ -13,7 +13,7 @@ from common import run_named, seeds, show
 from scipy.signal import lfilter
 
 import pcca
-from pcca.display.plots import panels
+from pcca.display.canvas import panels
 from pcca.models.simulate import coupled_series
 
 LENGTHS = (25, 50, 100, 200, 400)

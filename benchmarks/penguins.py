@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pcca
-from pcca.display.plots import panels
+from pcca.display.canvas import panels
 
 
 def draw():

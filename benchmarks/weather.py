@@ -9,7 +9,7 @@ from common import best_time, show
 from statsmodels.tsa.api import VAR
 
 import pcca
-from pcca.display.plots import panels
+from pcca.display.canvas import panels
 
 
 def stations(folder):

@@ -14,7 +14,7 @@ from scipy.linalg import helmert
 
 from pcca.inference.data.compressed import compress
 from pcca.inference.data.sample import from_arrays
-from pcca.inference.methods import cavi, updates
+from pcca.inference.methods import cavi, climbing, updates
 from pcca.inference.methods.bound import bound
 from pcca.inference.methods.problem import pose
 from pcca.inference.parts import Diagonal, Full, Isotropic
@@ -153,8 +153,8 @@ def test_reparametrising_saves_iterations(effect_sd):
     spec = Spec("gspcca", Isotropic, with_effects(HYPER, effect_sd))
 
     def climb(**scheme):
-        climbing = Climbing(starts=1, scheme=Scheme(**scheme))
-        return climbing.run(data, spec._replace(climbing=climbing), 10).objective
+        how = Climbing(starts=1, scheme=Scheme(**scheme))
+        return climbing.run(data, spec._replace(climbing=how), 10).objective
 
     plain, moved = climb(shift=False, rotate=False), climb()
     assert len(moved) < len(plain) / 2

@@ -20,10 +20,11 @@ from pcca.models.generative import BPCCA, GSPCCA_DIAG, gaussian
 QUICK = pcca.Options(draws=250)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("effects", [None, "ard"])
 def test_hyperparameters_for_one_view(effects):
     tight = pcca.Prior(ard_shape={"a": 1e4}, ard_rate={"a": 1.0}, effects=effects)
-    result = fit(*low(), model="gspcca-diag", method="gibbs", prior=tight, options=QUICK)
+    result = fit(*low(), model="gspcca-diag", method="gibbs", prior=tight)
     if effects:
         size = result.coefficients.groupby("view").estimate.std()
         assert size["a"] < 0.1 < 0.5 < size["b"]

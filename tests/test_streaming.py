@@ -19,7 +19,7 @@ import pcca
 from pcca.cli import main
 from pcca.inference.data import digest, sample
 from pcca.inference.data.compressed import compress
-from pcca.inference.methods import cavi
+from pcca.inference.methods import cavi, climbing
 from pcca.inference.parts import NOISES
 from pcca.inference.spec import Climbing, Scheme, Spec
 from pcca.models.simulate import Case, model_selection
@@ -251,9 +251,9 @@ def test_a_dask_cluster_that_loses_a_worker(tmp_path):
 def test_narrowing_wide_views_changes_nothing(monkeypatch):
     simulation = model_selection(Case((90, 5), 2, 2, 4), 20, 0)
     data = compress(sample.from_arrays(simulation.covariates, simulation.views))
-    climbing = Climbing(starts=1, tolerance=-1, max_iterations=8, scheme=Scheme(rotate=False))
+    how = Climbing(starts=1, tolerance=-1, max_iterations=8, scheme=Scheme(rotate=False))
     hyper = pcca.Prior().for_views({"a": 90, "b": 5})
-    spec = Spec("gspcca", NOISES["gspcca"], hyper, climbing=climbing)
+    spec = Spec("gspcca", NOISES["gspcca"], hyper, climbing=how)
     assert cavi._narrowed(data, spec)[0].widths == (19, 5)
     narrow = climbing.run(data, spec, 5)
     monkeypatch.setattr(cavi, "_narrowed", lambda data, spec: (data, [()] * 2))

@@ -200,6 +200,12 @@ class Model:
             return []
         whole, (weights, grams) = (parts(tuple(one[m] for m in views), k) for one in self.points)
         fits = [whole, *(_only((weights, grams), fold) for fold in range(len(grams)))]
+        # Signs that hung on rounding would move the held-out scores, which are adjusted together.
+        fits = [
+            ([w * signs for w in own], signs[:, None] * gram * signs)
+            for own, gram in fits
+            for signs in [canonical.signs(own)]
+        ]
         return [Candidate.of(self.folds, views, fits, None)._replace(axes=self.axes)]
 
 

@@ -1,9 +1,7 @@
-"""Figures. Each is a matplotlib Figure made without pyplot, so nothing global is touched."""
+"""A fit's figures."""
 
-import io
 from typing import Any
 
-import matplotlib.figure
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
@@ -11,36 +9,14 @@ from matplotlib.colors import PowerNorm
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pcca.display import content
-from pcca.display.fonts import add_fallbacks
+from pcca.display.canvas import BLUE, GREY, ORANGE, Figure, panels
+from pcca.display.prior import prior
 from pcca.errors import InputError, listed
 from pcca.results.prediction import Predictor
 from pcca.results.tables import Tables
 
-BLUE, ORANGE, GREY = "#1f6fb2", "#d9822b", "#9aa0a6"
 _MOST_COMPONENTS = 8
 _ACROSS = 4  # panels with names beside them that a page's width holds
-
-
-class Figure(matplotlib.figure.Figure):
-    """Shows itself in a notebook whether or not pyplot has been set up."""
-
-    def draw(self, renderer: Any) -> None:
-        add_fallbacks(self)
-        super().draw(renderer)
-
-    def _repr_png_(self) -> bytes:
-        self.savefig(buffer := io.BytesIO(), format="png", dpi=100)
-        return buffer.getvalue()
-
-
-def panels(
-    width: float, height: float, rows: int = 1, columns: int = 1, **shared: Any
-) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(width, height), layout="constrained")
-    axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel()
-    for ax in axes:
-        ax.spines[["top", "right"]].set_visible(False)
-    return figure, axes
 
 
 def text(name: object, longest: int = 40) -> str:
@@ -207,8 +183,6 @@ class Plots:
 
     def prior(self) -> Figure:
         """What the prior expected of the first correlation and of noise, beside what was found."""
-        from pcca.display.prior import prior  # which draws with this module
-
         return prior(self.fit)
 
     def convergence(self) -> Figure:

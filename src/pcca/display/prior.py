@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcca.display.plots import BLUE, GREY, ORANGE, Figure, panels
+from pcca.display.canvas import BLUE, GREY, ORANGE, Figure, panels
 from pcca.errors import InputError
 from pcca.inference.parts import NOISES
 from pcca.inference.summaries import canonical, expected

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pcca.display.plots import BLUE, GREY, ORANGE, Figure, panels, text
+from pcca.display.canvas import BLUE, GREY, ORANGE, Figure, panels
+from pcca.display.plots import text
 
 _MOST_PANELS, _ACROSS = 20, 5  # what a page holds
 _BINS = 10

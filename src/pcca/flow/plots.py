@@ -8,8 +8,9 @@ from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
+from pcca.display.canvas import GREY, Figure, panels
 from pcca.display.fonts import add_fallbacks
-from pcca.display.plots import GREY, Figure, panels, text
+from pcca.display.plots import text
 from pcca.errors import InputError, listed
 
 _MOST_LABELS = 40

@@ -122,6 +122,8 @@ def test_pointwise_likelihood_is_the_dense_density():
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+# ArviZ's predictive plot raises this one on any data.
+@pytest.mark.filterwarnings("ignore:Deleting a single level of a MultiIndex")
 def test_loo_comparison_sensitivity_and_plots():
     views, x = low()
     trees = {

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from cases import fit, low, residuals
 from generators import chained, diffuse
+from scipy.linalg import hadamard
 from scipy.optimize import minimize_scalar
 from scipy.stats import false_discovery_control
 from statsmodels.api import OLS
@@ -205,3 +206,15 @@ def test_another_seed_gives_the_same_scores():
     a, b = (fit(*simulation[:2], seed=seed).transform() for seed in (0, 5))
     assert a.shape[1] == b.shape[1] > 0
     assert a.corrwith(b).min() > 0.99
+
+
+def test_a_heavy_penalty_does_not_let_unlike_components_be_turned_together():
+    rng, truth = np.random.default_rng(0), np.array([0.5, 0.2, 0, 0])
+    a = rng.standard_normal((1000, 4))
+    b = a * truth + rng.standard_normal((1000, 4)) * np.sqrt(1 - truth**2)
+    # Dense loadings, which varimax would like to turn by 45 degrees.
+    mixing = hadamard(4) / np.sqrt(1 - truth)[:, None]
+    result = fit([a @ mixing, b @ mixing])
+    np.testing.assert_allclose(
+        result.correlations.estimate[:2], result.tests.correlation[:2], atol=0.03
+    )

@@ -49,7 +49,11 @@ def stable(own: Candidate, folds: Folds) -> Candidate:
         joined = np.vstack([y.T @ joint / y.shape[1] ** 0.25 for y in folds.views])
         loadings.append(joined[np.argsort(-np.sum(joined**2, axis=1))[: axes.MOST_COLUMNS]])
     correlation = own.parts().max(axis=1, keepdims=True) ** 2 + TINY
-    stretch = np.sqrt(fisher(correlation) / correlation)[..., None]
+    # A penalty shrinks all the Grams alike, which would make any turn look cheap. So put the
+    # strongest back at no less than it reaches out of fold.
+    first = unit_columns(np.column_stack([scores[:, 0] for scores in own.held_out]))
+    gain = np.maximum(np.triu(first.T @ first, 1).max() / correlation.max(-1, keepdims=True), 1)
+    stretch = np.sqrt(fisher(gain * correlation) / correlation)[..., None]
     turn = axes.turn(stretch * own.grams * stretch.mT, np.stack(loadings), min(folds.adjusted.dfs))
     return _turned(own, folds, turn)
 

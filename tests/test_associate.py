@@ -135,6 +135,7 @@ def as_mudata(views, obs):
     return data
 
 
+@pytest.mark.filterwarnings("ignore:The inplace keyword")  # mudata's own
 def test_outcomes_can_be_columns_of_obs(result, outcomes):
     data = as_mudata(VIEWS, pd.concat([X, outcomes], axis=1))
     pd.testing.assert_frame_equal(
@@ -142,6 +143,7 @@ def test_outcomes_can_be_columns_of_obs(result, outcomes):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The inplace keyword")  # mudata's own
 def test_annotations_follow_names_and_survive_a_file(tmp_path):
     views = VIEWS | {"a": VIEWS["a"].assign(flat=1.0)}
     result = fit({name: view[3:] for name, view in views.items()}, X)

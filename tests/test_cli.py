@@ -178,6 +178,7 @@ def test_outcomes_are_in_no_view(capsys, tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.filterwarnings("ignore:The inplace keyword")  # mudata's own
 def test_annotate_writes_a_copy(capsys, tmp_path):
     import anndata
     import mudata

@@ -184,6 +184,7 @@ def test_a_tall_sparse_table_is_never_dense(monkeypatch):
     assert peak < 200_000 * 60 * 8  # one view, if it were dense
 
 
+@pytest.mark.filterwarnings("ignore:The 'float_precision'")  # older pandas rounds without it
 def test_tables_are_written_whole_and_text_stays_text():
     table = pd.DataFrame(
         {

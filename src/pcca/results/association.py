@@ -82,7 +82,7 @@ class Cohort:
         scores, frame = scores.iloc[self.order], frame.iloc[self.order]
         with threads_for(scores.size):
             found = [row for name in frame for row in self._against(scores, frame[name])]
-        table = pd.DataFrame(found, columns=COLUMNS).fillna({"level": "", "note": ""})
+        table = pd.DataFrame([{"level": "", "note": ""} | row for row in found], columns=COLUMNS)
         table = table.astype(dict.fromkeys(_NUMBERS, float) | {"component": int, "n_rows": int})
         tested = table.p_value.notna()
         table.loc[tested, "q_value"] = false_discovery_rates(table.p_value[tested].to_numpy())

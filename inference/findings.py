@@ -62,10 +62,10 @@ def find(study: Study, spec: Spec, posterior: Posterior, linear: int, kept: dict
     with threads_for(sum(y.size for y in study.sample.ys)):
         judge = Judge(study, spec, posterior, kept)
         joint = judge.joint(k) if k else None
-        components = Components.of_model(point, canonical.components(point, k))
         if joint and spec.compete:
             numbers = count.listed(joint.shared(), sizes)
         else:
+            components = Components.of_model(point, canonical.components(point, k))
             numbers = count.listed(_shared(point, components), sizes)
         supported = [own[:size] for own, size in zip(numbers, sizes, strict=True)]
         brackets = joint.brackets(supported) if joint else [Bracket.unknown(k) for _ in sizes]

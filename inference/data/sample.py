@@ -43,6 +43,11 @@ class Sample(NamedTuple):
         """Which views are working residuals."""
         return [own is not None for own in self.linked] or [False] * len(self.ys)
 
+    @property
+    def scales(self) -> tuple[np.ndarray | None, ...]:
+        """What takes each linked view from its link's scale to the standardised one."""
+        return tuple(own.scale if own else None for own in self.linked)
+
     def subset(self, rows: np.ndarray) -> "Sample":
         """Some of the real rows, as independent ones."""
         linked = tuple(
@@ -50,6 +55,12 @@ class Sample(NamedTuple):
         )
         ys, n = tuple(y[rows] for y in self.ys), len(rows)
         return Sample(self.x[rows], ys, np.arange(n), np.ones(n), linked=linked)
+
+
+def uncentred(x: np.ndarray, ys: Sequence[np.ndarray]) -> Sample:
+    """Independent rows, as they are."""
+    ones = np.ones(len(x))
+    return Sample(np.column_stack([ones, x]), tuple(ys), np.arange(len(x)), ones)
 
 
 def from_arrays(x: np.ndarray, ys: Sequence[np.ndarray]) -> Sample:

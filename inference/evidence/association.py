@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.data.sample import Sample
+from pcca.inference.data.sample import uncentred
 from pcca.inference.evidence.reach import reach
 from pcca.inference.evidence.study import Design, examine
 from pcca.inference.evidence.tests import NO_TEST
@@ -48,9 +48,8 @@ def associate(
     x: np.ndarray, score: np.ndarray, outcome: np.ndarray, design: Design, seed: int
 ) -> Association:
     """`outcome` is one column, or one for each category. Either may be NaN in whole rows."""
-    n, ones = len(x), np.ones(len(x))
     ys = [y - np.nanmean(y, axis=0) for y in (score[:, None], outcome)]
-    sample = Sample(np.column_stack([ones, x]), tuple(ys), np.arange(n), ones)
+    sample = uncentred(x, ys)
     test = "flips" if design.blocks is None else "permutation"
     study = examine(sample, Spec("gspcca", NOISES["gspcca"], (), test=test, seed=seed), design)
     pair, (tested,) = study.adjusted.pair(0, 1), study.tests

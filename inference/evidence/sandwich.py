@@ -11,6 +11,7 @@ from pcca.inference.evidence.adjusted import Rows
 from pcca.inference.evidence.filling import completed
 from pcca.inference.evidence.study import Study
 from pcca.inference.linalg import RANK_TOLERANCE, TINY, alike, basis, grams, without
+from pcca.inference.parts.cells import through
 from pcca.inference.posterior import Params, ViewParams, working
 from pcca.inference.summaries.estimates import Spread
 from pcca.models.links import LINK_SD
@@ -76,7 +77,7 @@ def _linked(study: Study, view: ViewParams, own: Linked, linear: int) -> Spread:
     rows = Rows(x, study.sample.unit, study.sample.weight)
     weight, pull = own.outcomes.about(fitted := x @ link.effects.T, None, link.dispersion).sites
     inverse = np.linalg.inv(grams(x, weight) + np.eye(x.shape[1]) / LINK_SD**2)
-    leverage = weight * _leverages(x, inverse)
+    leverage = weight * through(x, inverse).T
     left, variance = (
         np.maximum(1 - rows.sums(leverage) / (1 if rows.are_units else x.shape[1]), 0.1),
         [],
@@ -111,7 +112,7 @@ def _by_column(x: np.ndarray, y: np.ndarray, rows: Rows) -> tuple[np.ndarray, ..
         total[at] += size.sum(axis=0)
 
     if rows.are_units:
-        kept = 1 - _leverages(x, inverse)[..., None]
+        kept = 1 - through(x, inverse).T[..., None]
         for j in range(1, x.shape[1]):
             influence = (seen * (x @ inverse[:, j].T))[..., None]
             add(np.s_[:, j : j + 1], influence**2, kept, influence * fit.residuals[..., None])
@@ -125,12 +126,6 @@ def _by_column(x: np.ndarray, y: np.ndarray, rows: Rows) -> tuple[np.ndarray, ..
     measured = np.einsum("dab,dab->da", inverse, squares) > 1 - RANK_TOLERANCE
     df = 1 / np.clip(doubt / (total**2 + TINY), 1 / np.maximum(fit.df, 1)[:, None], 1)
     return np.where(measured, np.sqrt(variance) / scale, np.inf)[:, 1:], df[:, 1:]
-
-
-def _leverages(x: np.ndarray, inverses: np.ndarray) -> np.ndarray:
-    return (x[:, :, None] * x[:, None, :]).reshape(len(x), -1) @ inverses.reshape(
-        len(inverses), -1
-    ).T
 
 
 def _errors(x: np.ndarray, y: np.ndarray, rows: Rows, classical: bool) -> tuple[np.ndarray, ...]:

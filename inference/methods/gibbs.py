@@ -35,8 +35,7 @@ def move(
     shapes, rates = np.transpose([ard.free for ard in problem.ards])
     standard = rng.standard_gamma(problem.n / 2 + shapes.sum(), k)
     r = np.sqrt((np.diag(frame.uu)[p:] / 2 + rates @ alpha[:, p:]) / standard)
-    r = np.concatenate([np.ones(p), r])
-    frame = frame.then(np.diag(r), np.diag(1 / r), np.log(r).sum())
+    frame = frame.scaled(r)
     for _ in range(min(_TURNS, k - 1)):
         frame = switching.turn(frame, problem, rng)
     return frame

@@ -67,8 +67,7 @@ def params_of(drawn: Sites, sample: Sample) -> Params:
         w, noise = drawn[f"w_{m}"], drawn[f"noise_{m}"] + (own.link.floor if own else 0)
         weights.append(np.concatenate([drawn[f"mu_{m}"][..., None], w], axis=-1))
         noises.append(noise if noise.ndim == w.ndim else noise[..., None])
-    scales = tuple(own.scale if own else None for own in sample.linked)
-    return Shape(len(sample.x), sample.x.shape[1], 1, scales).params(weights, noises)
+    return Shape(len(sample.x), sample.x.shape[1], 1, sample.scales).params(weights, noises)
 
 
 def fit(sample: Sample, spec: Spec, start: Posterior) -> Posterior:

@@ -10,11 +10,10 @@ import numpy as np
 from pcca.inference.data.compressed import by_row
 from pcca.inference.data.sample import Sample
 from pcca.inference.methods import chains, gibbs, latent, reparam, switching, updates, weighted
-from pcca.inference.methods.bound import View
 from pcca.inference.methods.gibbs import State
 from pcca.inference.methods.updates import Given
 from pcca.inference.methods.weighted import Mixed
-from pcca.inference.parts.ard import Ard
+from pcca.inference.parts.columns import Separate
 from pcca.inference.parts.gamma import Gamma
 from pcca.inference.parts.logistic import Sites
 from pcca.inference.posterior import Posterior
@@ -41,10 +40,11 @@ def _draw_u(
     own, (n, p) = problem.gaussian, problem.gaussian.x.shape
     k = state.alpha.shape[1] - p
     precision, linear = np.tile(np.eye(k), (n, 1, 1)), np.zeros((n, k))
-    for m, (weight, pull) in used.items():
+    for m, sites in used.items():
         w_x, w_z = np.split(state.weights[m], [p], axis=1)
-        precision += np.tensordot(weight, w_z[:, :, None] * w_z[:, None, :], 1)
-        linear += (pull - weight * (own.x @ w_x.T)) @ w_z
+        gram, pull = sites.on_factors(own.x @ w_x.T, w_z)
+        precision += gram
+        linear += pull
     assert own.gaps is not None
     rows = latent.condition(own, own.gaps, _plain(problem, state), (precision, linear))
     return np.hstack([own.x, rows.mean + (rows.root @ rng.standard_normal((n, k, 1)))[..., 0]])
@@ -88,10 +88,9 @@ def sweep(
     uu = u[:, :, None] * u[:, None, :]
     for m, sites in used.items():
         alphas[m] = _resized(weights[m], alphas[m], whole.ards[m].free, (u, sites, p), rng)
-        view = View(None, Ard(alphas[m], Gamma(1.0, np.ones(0))), None)
-        at = weighted.State((view,) * len(weights), None, u, uu, used, {}, 0.0)  # type: ignore[arg-type]
-        conditional = weighted.update_loadings(problem, at, m).loadings
-        weights[m] = conditional.draw(rng.standard_normal(weights[m].shape))
+        precision, linear = weighted.on_loadings(sites, u, uu, whole.known[m])
+        q = Separate.given(precision + np.diag(alphas[m]), linear)
+        weights[m] = q.draw(rng.standard_normal(weights[m].shape))
 
     if plain := [m for m in range(len(weights)) if m not in used]:
         given = _plain(problem, state)

@@ -31,6 +31,11 @@ class Frame(NamedTuple):
         uu, ww = inverse @ self.uu @ inverse.T, forward.T @ self.ww @ forward
         return Frame(self.forward @ forward, inverse @ self.inverse, self.logdet + logdet, uu, ww)
 
+    def scaled(self, r: np.ndarray) -> "Frame":
+        """With W's latent columns times `r`."""
+        r = np.append(np.ones(len(self.uu) - len(r)), r)
+        return self.then(np.diag(r), np.diag(1 / r), np.log(r).sum())
+
     def carry(self, stats: Statistics, n: int) -> Statistics:
         """The statistics of the moved Z."""
         yu = tuple(yu @ self.inverse.T for yu in stats.yu)

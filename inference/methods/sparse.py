@@ -37,8 +37,7 @@ def rescaled(frame: Frame, problem: Problem, views: tuple[View, ...]) -> Frame:
     p, (shapes, rates) = problem.x.shape[1], np.transpose([ard.free for ard in problem.ards])
     alpha = np.array([view.ard.precision()[p:] for view in views])
     r = np.sqrt((frame.uu.diagonal()[p:] + 2 * rates @ alpha) / (problem.n + 2 * shapes.sum()))
-    r = np.append(np.ones(p), r)
-    return frame.then(np.diag(r), np.diag(1 / r), np.log(r).sum())
+    return frame.scaled(r)
 
 
 def inclusion(posterior: Posterior, loadings: list[np.ndarray]) -> list[np.ndarray]:

@@ -21,6 +21,7 @@ from pcca.inference.methods.start import starts
 from pcca.inference.methods.updates import Statistics
 from pcca.inference.parts.columns import Separate, Spikes
 from pcca.inference.parts.gamma import Gamma
+from pcca.inference.parts.known import Known
 from pcca.inference.parts.loadings import Loadings
 from pcca.inference.parts.logistic import Local, Outcomes, Sites
 from pcca.inference.posterior import Posterior
@@ -72,13 +73,21 @@ def over(weights: np.ndarray, matrices: np.ndarray) -> np.ndarray:
     return np.tensordot(weights, matrices, 1)
 
 
-def update_loadings(problem: Mixed, state: State, m: int) -> View:
-    """Sigma_j = (diag(alpha) + sum_n h_nj <u u'>_n)^-1;  <w_j> = Sigma_j sum_n b_nj <u>_n."""
-    view, (weight, linear) = state.views[m], state.used[m]
-    precision, linear = over(weight.T, state.uu), linear.T @ state.u
-    if known := problem.whole.known[m]:
+def on_loadings(
+    sites: Sites, u: np.ndarray, uu: np.ndarray, known: Known | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The precision and linear term that each row of W gets from its cells and known effects."""
+    precision, linear = over(sites.weight.T, uu), sites.linear.T @ u
+    if known:
         precision[known.rows, known.columns, known.columns] += known.sds**-2.0
         linear[known.rows, known.columns] += known.means / known.sds**2
+    return precision, linear
+
+
+def update_loadings(problem: Mixed, state: State, m: int) -> View:
+    """Sigma_j = (diag(alpha) + sum_n h_nj <u u'>_n)^-1;  <w_j> = Sigma_j sum_n b_nj <u>_n."""
+    view = state.views[m]
+    precision, linear = on_loadings(state.used[m], state.u, state.uu, problem.whole.known[m])
     if isinstance(w := view.loadings, Spikes):
         return view._replace(loadings=w.updated(precision, np.ones(1), linear, view.ard))
     return view._replace(loadings=Separate.given(precision + np.diag(view.ard.precision()), linear))
@@ -166,10 +175,9 @@ def init(problem: Mixed, linked: Sequence[Linked | None], z: np.ndarray) -> Stat
 def engine(sample: Sample, data: Compressed, spec: Spec, k: int) -> cavi.Engine:
     """`data` are the working residuals, which give the starts."""
     problem, how = mixed(sample, spec), spec.climbing
-    scales = tuple(own.scale if own else None for own in sample.linked)
 
     def q(state: State) -> MeanField:
-        return MeanField.of(state.views, data, spec).on_scales(scales)
+        return MeanField.of(state.views, data, spec).on_scales(sample.scales)
 
     def resumed(state: State, views: tuple[View, ...]) -> State:
         return settled(

@@ -78,15 +78,7 @@ class LoadingsNormal(dist.Distribution):
         return True
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
-        return self.factor.mean + self.factor.spread(self._narrowed(key, sample_shape))
-
-    def _narrowed(self, key: Any, sample_shape: tuple[int, ...]) -> Array:
-        normal = jax.random.normal(key, sample_shape + self.event_shape)
-        if (observed := self.factor.observed) is None:
-            return normal
-        root = jnp.sqrt(1 + jnp.sum(observed**2, axis=(1, 2)))
-        along = jnp.einsum("...dq,rdq->...r", normal, observed)
-        return normal - jnp.tensordot(along / (root * (1 + root)), observed, 1)
+        return self.factor.draw(jax.random.normal(key, sample_shape + self.event_shape))
 
     def log_prob(self, value: Any, intermediates: Any = None) -> Array:
         w = self.factor

@@ -84,9 +84,7 @@ class Loadings(NamedTuple):
     def draw(self, normal: Array) -> Array:
         """W for standard normal input of shape (..., d, Q)."""
         if self.observed is not None:
-            along, root = (
-                np.tensordot(normal, self.observed, ((-2, -1), (1, 2))),
-                self._precisions() ** 0.5,
-            )
-            normal = normal - np.tensordot(along / (root * (1 + root)), self.observed, 1)
+            xp, root = namespace(normal, self.observed), self._precisions() ** 0.5
+            along = xp.tensordot(normal, self.observed, ((-2, -1), (1, 2)))
+            normal = normal - xp.tensordot(along / (root * (1 + root)), self.observed, 1)
         return self.mean + self.spread(normal)

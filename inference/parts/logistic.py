@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from pcca.inference.arrays import LOG_2PI, Array
+from pcca.inference.linalg import grams
 from pcca.models.links import LOG_DISPERSION
 from pcca.models.priors import Hyper
 
@@ -44,6 +45,10 @@ class Sites(NamedTuple):
 
     def toward(self, other: "Sites", share: float) -> "Sites":
         return Sites(*(a + share * (b - a) for a, b in zip(self, other, strict=True)))
+
+    def on_factors(self, fitted: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The precision and the linear term that each row's z gets, if u = fitted + W z."""
+        return grams(w, self.weight.T), (self.linear - self.weight * fitted) @ w
 
 
 class Local(NamedTuple):

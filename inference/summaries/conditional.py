@@ -7,7 +7,7 @@ import numpy as np
 
 from pcca.inference.arrays import LOG_2PI
 from pcca.inference.data.compressed import by_pattern, by_row
-from pcca.inference.data.sample import Sample
+from pcca.inference.data.sample import uncentred
 from pcca.inference.linalg import alike
 from pcca.inference.methods import latent
 from pcca.inference.methods.problem import Problem, chunked, pose
@@ -41,9 +41,7 @@ class Under(NamedTuple):
 
 def posed(x: np.ndarray, ys: Sequence[np.ndarray], each_row: bool = False) -> Problem:
     """Rows with NaN in their gaps, by pattern or with `each_row` as its own."""
-    ones = np.ones(len(x))
-    sample = Sample(np.column_stack([ones, x]), tuple(ys), np.arange(len(x)), ones)
-    return pose((by_row if each_row else by_pattern)(sample), Diagonal, ())
+    return pose((by_row if each_row else by_pattern)(uncentred(x, ys)), Diagonal, ())
 
 
 def under(problem: Problem, params: Params, prior: tuple | None = None) -> Under:

@@ -35,10 +35,10 @@ class _Rows:
         """Its density is the Gaussian cells' under q(z), less q's divergence from N(0, I)."""
         n, k = len(self.x), params[0].loadings.shape[1]
         precision, linear = np.zeros((n, k, k)), np.zeros((n, k))
-        for m, (weight, pull) in sites.items():
-            fitted, w = self._line(params, m)
-            precision += np.tensordot(weight, w[:, :, None] * w[:, None, :], 1)
-            linear += (pull - weight * fitted) @ w
+        for m, cells in sites.items():
+            gram, pull = cells.on_factors(*self._line(params, m))
+            precision += gram
+            linear += pull
         own = under(
             self.problem, tuple(params[m] for m in self.plain), (precision + np.eye(k), linear)
         )
@@ -132,9 +132,9 @@ def simulate(
 ) -> np.ndarray:
     """New values (..., row, column) for each draw's parameters and factors `z`."""
     eta = (view.fitted(x.T).mT + z @ view.loadings.mT) * own.scale
-    if own.link.dispersion is None:
+    if (spread := dispersion(own, view)) is None:
         return 1 * (rng.logistic(size=eta.shape) < eta)
-    spread = np.maximum(view.noise_variance() * own.scale**2 - own.link.floor, 1e-9)[..., None, :]
+    spread = spread[..., None, :]
     rate = np.exp(eta + own.outcomes.offset[:, None]) * rng.gamma(1 / spread, spread, eta.shape)
     return rng.poisson(np.minimum(rate, 1e18))  # beyond which a count overflows
 

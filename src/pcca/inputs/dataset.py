@@ -35,6 +35,9 @@ class Rows(NamedTuple):
     def as_given(self) -> np.ndarray:
         return self.values[self.order]
 
+    def offsets_as_given(self) -> dict[str, np.ndarray]:
+        return {name: own[self.order] for name, own in self.offsets.items()}
+
     def subset(self, keep: np.ndarray) -> "Rows":
         order, offsets = np.argsort(np.argsort(self.order)[keep]), self.offsets.items()
         return Rows(self.values[keep], self.labels[keep], order, {k: v[keep] for k, v in offsets})

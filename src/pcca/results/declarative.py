@@ -11,7 +11,7 @@ from numpyro.infer.util import log_density
 
 from pcca.errors import InputError
 from pcca.inference.data.compressed import Compressed, by_pattern, contrasts
-from pcca.inference.data.sample import Sample
+from pcca.inference.data.sample import Sample, uncentred
 from pcca.inference.methods import cavi, checks, declared, latent, linked, observed, traced, updates
 from pcca.inference.methods.bound import bound
 from pcca.inference.methods.declared import Declared, Rows
@@ -93,19 +93,14 @@ def numpyro_parts(fit: Tables) -> NumPyroParts:
 
 def linked_sample(layout: Layout, rows: dataset.Rows) -> Sample:
     """Of a fit with binary or count views, in the order given."""
-    offsets = {name: own[rows.order] for name, own in rows.offsets.items()}
-    x, ys, links = layout.with_links(rows.as_given(), offsets)
-    ones = np.ones(len(x))
-    return Sample(
-        np.column_stack([ones, x]), tuple(ys), np.arange(len(x)), ones, False, tuple(links)
-    )
+    x, ys, links = layout.with_links(rows.as_given(), rows.offsets_as_given())
+    return uncentred(x, ys)._replace(linked=tuple(links))
 
 
 def _every_row(x: np.ndarray, ys: list[np.ndarray]) -> Compressed:
     if not np.isnan(np.hstack(ys)).any():
         return Compressed(contrasts(x), tuple(map(contrasts, ys)), len(x) - 1)
-    ones = np.ones(len(x))
-    return by_pattern(Sample(np.column_stack([ones, x]), tuple(ys), np.arange(len(x)), ones))
+    return by_pattern(uncentred(x, ys))
 
 
 def _views(layout: Layout, ones: bool = False) -> tuple[View, ...]:

@@ -37,10 +37,7 @@ class Predictor:
             raise InputError("pass the views too; to predict from covariates alone, pass {}")
         elif rows := fit._rows:
             self.values, self.labels = rows.as_given(), rows.labels[rows.order]
-            self.given, offsets = (
-                self.layout.names,
-                {k: v[rows.order] for k, v in rows.offsets.items()},
-            )
+            self.given, offsets = self.layout.names, rows.offsets_as_given()
         else:
             raise InputError(
                 "this fit does not hold its rows, because it was saved without them or the data "

@@ -1,11 +1,13 @@
 """One spelling for NumPy and JAX, so that each update is written once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from importlib import import_module
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -15,6 +17,12 @@ LOG_2PI = float(np.log(2 * np.pi))
 _PLAIN = (np.ndarray, np.generic, float, int, type(None))
 # Products of smaller tables end within milliseconds, which waking a second thread can outlast.
 _WORTH_THREADS = 1_000_000
+# Cells of one piece of work. Under the first, Python's lock would take turns for the threads; over
+# the second, BLAS shares out the work itself, and a piece would keep Ctrl-C waiting.
+_PIECE = (30_000, 4_000_000)
+_MOST_WORKERS = 4  # each holds a piece's arrays, and Python's own share leaves little for a fifth
+_workers: ContextVar[int | None] = ContextVar("workers", default=None)
+_T = TypeVar("_T")
 
 
 def namespace(*arrays: Array) -> Any:
@@ -56,6 +64,15 @@ def invert(positive: Array) -> Array:
     return root @ root.mT
 
 
+@cache
+def triangle_of(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows and columns of a symmetric matrix's distinct entries, and each entry's place among
+    them. Sums of many such matrices then cost half."""
+    (rows, columns), place = np.triu_indices(size), np.empty((size, size), int)
+    place[rows, columns] = place[columns, rows] = np.arange(len(rows))
+    return rows, columns, place
+
+
 def trailing(block: Array, size: int) -> Array:
     """A square matrix of zeros that ends in `block`."""
     place = np.eye(size)[:, size - len(block) :]
@@ -84,8 +101,38 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def _allowed() -> int:
+    """As many threads as the user lets BLAS have."""
+    blas = _thread_pools().select(user_api="blas").info
+    return _workers.get() or min((own["num_threads"] for own in blas()), default=1)
+
+
 @contextmanager
 def threads_for(cells: int) -> Iterator[None]:
     """One BLAS thread for work on a small table, where more would only cost."""
-    with _thread_pools().limit(limits=1 if cells < _WORTH_THREADS else None, user_api="blas"):
-        yield
+    token = _workers.set(_allowed())
+    try:
+        with _thread_pools().limit(limits=1 if cells < _WORTH_THREADS else None, user_api="blas"):
+            yield
+    finally:
+        _workers.reset(token)
+
+
+def side_by_side(function: Callable[..., _T], items: Iterable[Any], cells: float) -> list[_T]:
+    """`map` over pieces of work of about so many `cells`, on threads where that pays."""
+    items = list(items)
+    suits = len(items) > 1 and _PIECE[0] <= cells <= _PIECE[1]
+    if not suits or (workers := min(_allowed(), _MOST_WORKERS)) < 2:
+        return list(map(function, items))
+
+    def alone(item: Any) -> _T:
+        _workers.set(1)
+        return function(item)
+
+    with threads_for(0), ThreadPoolExecutor(workers) as pool:
+        try:
+            # Each runs in the caller's context, which holds NumPy's handling of errors.
+            started = [pool.submit(copy_context().run, alone, item) for item in items]
+            return [own.result() for own in started]
+        finally:
+            pool.shutdown(cancel_futures=True)

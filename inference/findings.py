@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.arrays import threads_for
+from pcca.inference.arrays import side_by_side, threads_for
 from pcca.inference.evidence import count, loadings, members, sandwich
 from pcca.inference.evidence.judge import Judge
 from pcca.inference.evidence.reach import Measured, can_hold_out
@@ -114,10 +114,12 @@ def _refitted(
     if joint is None or not can_hold_out(adjusted.rows):
         return found._replace(loadings=[Spread(w, w, w * np.nan, df) for w in values])
     own, scales = joint.candidate, loadings.refitted_strengths(judge.folds, joint.candidate)
-    errors, stability = zip(
-        *(loadings.jackknife(judge.folds, m, w, scales[:, m]) for m, w in enumerate(own.weights)),
-        strict=True,
+    spreads = side_by_side(
+        lambda m: loadings.jackknife(judge.folds, m, own.weights[m], scales[:, m]),
+        judge.views,
+        adjusted.cells,
     )
+    errors, stability = zip(*spreads, strict=True)
     strengths = found.components.strengths
     strengths = scales.mean(axis=0) if strengths is None else strengths
     scores = zip(own.held_out, adjusted.present, strict=True)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from pcca.inference.arrays import triangle_of
+
 # Cross-products resolve singular values down to about 1e-8 of the largest; keep clear of that.
 RANK_TOLERANCE = 1e-6
 TINY = 1e-300
@@ -43,13 +45,18 @@ def shortened(rows: np.ndarray) -> np.ndarray:
 
 def grams(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """X' diag(w) X for each column w of the weights."""
-    products = (x[:, :, None] * x[:, None, :]).reshape(len(x), x.shape[1] ** 2)
-    return (weights.T @ products).reshape(weights.shape[1], x.shape[1], x.shape[1])
+    rows, columns, place = triangle_of(x.shape[1])
+    return (weights.T @ (x[:, rows] * x[:, columns]))[:, place]
+
+
+def lengths(rows: np.ndarray) -> np.ndarray:
+    """Of the columns. NumPy's norm squares a copy of the table, and is five times as slow."""
+    return np.sqrt(np.einsum("...nd,...nd->...d", rows, rows))
 
 
 def unit_columns(rows: np.ndarray) -> np.ndarray:
     """Columns of length one; those of zeros stay so."""
-    return rows / np.maximum(np.linalg.norm(rows, axis=-2, keepdims=True), TINY)
+    return rows / np.maximum(lengths(rows), TINY)[..., None, :]
 
 
 def principal(rows: np.ndarray, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -83,13 +90,15 @@ def basis(rows: np.ndarray) -> np.ndarray:
 
 def without(span: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """What is left of `rows` outside an orthonormal `span`."""
-    return rows - span @ (span.T @ rows)
+    along = span @ (span.T @ rows)
+    return np.subtract(rows, along, out=along)
 
 
 def remainder(span: np.ndarray, rows: np.ndarray, size: np.ndarray | None = None) -> np.ndarray:
     """`without`, with zeros in the columns where just rounding error of their `size` is left."""
-    left, size = without(span, rows), np.linalg.norm(rows, axis=0) if size is None else size
-    return left * (np.linalg.norm(left, axis=0) > RANK_TOLERANCE * size)
+    left, size = without(span, rows), lengths(rows) if size is None else size
+    left[:, lengths(left) <= RANK_TOLERANCE * size] = 0
+    return left
 
 
 def independent_columns(rows: np.ndarray) -> np.ndarray:

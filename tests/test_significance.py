@@ -37,6 +37,22 @@ def test_covariates_reduce_the_degrees_of_freedom_by_their_rank(test, row):
     assert ours.p_value == pytest.approx(table.loc[row, "Pr > F"])
 
 
+@pytest.mark.parametrize(("df", "a", "b"), [(30, 15, 15), (60, 25, 30), (400, 170, 170)])
+@pytest.mark.parametrize("step", [0, 2])
+def test_wilks_keeps_its_level_as_columns_near_the_rows(df, a, b, step):
+    """Under the null, lambda is a product of Betas. Rao's F alone rejects 12% to 50% of these."""
+    rng, left = np.random.default_rng(0), np.arange(b - step)
+    wilks = rng.beta((df - a - left) / 2, (a - step) / 2, (4000, b - step)).prod(axis=1)
+    rho = np.sqrt(1 - wilks[:, None] ** (1 / (a - step))) * np.ones(a)
+    p = classical.sequential(rho, a, b, df).p_wilks[:, step]
+    assert np.mean(p < 0.05) == pytest.approx(0.05, abs=0.015)
+
+
+def test_views_nearly_as_wide_as_the_rows_share_nothing_by_chance():
+    rows = np.random.default_rng(0).standard_normal((10, 2, 104, 50))
+    assert sum(fit(list(views), None).n_shared > 0 for views in rows) <= 2
+
+
 def test_a_flip_is_wilks_statistic_of_the_flipped_and_residualised_rows():
     rng = np.random.default_rng(0)
     known, unit = basis(rng.standard_normal((30, 3))), np.arange(30) // 3

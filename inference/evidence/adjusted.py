@@ -1,12 +1,13 @@
 """The views with the covariates taken out, by unit: what tests and refits both work on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from pcca.inference.arrays import side_by_side
 from pcca.inference.data.sample import Sample
 from pcca.inference.evidence.filling import Doubt, from_itself
 from pcca.inference.linalg import (
@@ -20,6 +21,7 @@ from pcca.inference.linalg import (
 )
 
 MOST_FLIPPED = 200  # each flip costs the cube of a view's width
+_STACK = 128  # units at a time: enough to outweigh Python's time, and few enough to stay in cache
 FEW = 5  # a weak factor can lie among the first few components of noise
 
 
@@ -49,6 +51,7 @@ class Rows:
     known: np.ndarray
     unit: np.ndarray
     weight: np.ndarray
+    _merged: dict[int, "Rows"] = field(default_factory=dict, init=False)
 
     @cached_property
     def n_rows(self) -> int:
@@ -86,16 +89,37 @@ class Rows:
 
     def merged(self, most: int) -> "Rows":
         """With neighbouring units joined, if there are more than `most`."""
-        count = len(self.sizes)
-        return self if count <= most else replace(self, unit=self.unit * most // count)
+        if (count := len(self.sizes)) > most and most not in self._merged:
+            self._merged[most] = replace(self, unit=self.unit * most // count)
+        return self._merged.get(most, self)
+
+    @cached_property
+    def _by_size(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        order, counts = np.argsort(self.unit, kind="stable"), np.bincount(self.unit)
+        starts = np.cumsum(counts) - counts
+        alike = ((np.flatnonzero(counts == size), np.arange(size)) for size in np.unique(counts))
+        return [(units, order[starts[units, None] + places]) for units, places in alike]
+
+    def stacks(self, most: int = _STACK) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """At `most` so many units with equal numbers of rows, and their (units, size) rows."""
+        for units, rows in self._by_size:
+            for at in range(0, len(units), most):
+                yield units[at : at + most], rows[at : at + most]
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Of the rows of each unit."""
-        if self.are_units and np.all(self.unit[1:] > self.unit[:-1]):
-            return values
-        order = np.argsort(self.unit, kind="stable")
-        starts = np.searchsorted(self.unit[order], np.arange(len(self.sizes)))
-        return np.add.reduceat(values[order], starts)
+        if self.are_units:
+            return values if self._places is None else values[self._places]
+        if values.ndim == 1:
+            return np.bincount(self.unit, values)
+        out = np.empty((len(self.sizes), *values.shape[1:]))
+        for units, rows in self.stacks():
+            out[units] = np.einsum("us...->u...", values[rows], dtype=float)
+        return out
+
+    @cached_property
+    def _places(self) -> np.ndarray | None:
+        return None if np.all(self.unit[1:] > self.unit[:-1]) else np.argsort(self.unit)
 
     def members(self) -> list[np.ndarray]:
         """The rows of each unit."""
@@ -107,7 +131,10 @@ class Rows:
         """`left.T @ right` within each unit."""
         if self.are_units:
             return self.sums(left)[:, :, None] * self.sums(right)[:, None, :]
-        return np.stack([left[rows].T @ right[rows] for rows in self.members()])
+        out = np.empty((len(self.sizes), left.shape[1], right.shape[1]))
+        for units, rows in self.stacks():
+            out[units] = left[rows].mT @ right[rows]
+        return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +150,10 @@ class Adjusted:
     present: tuple[np.ndarray, ...]
     doubts: tuple[Doubt | None, ...]
     shares: tuple[np.ndarray, ...]
-    _spaces: dict[int, Space] = field(default_factory=dict, init=False)
+    _spaces: list[list[Space]] = field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        self._spaces.extend([] for _ in self.views)
 
     @classmethod
     def of(cls, rows: Rows, views: Sequence[np.ndarray]) -> "Adjusted":
@@ -136,19 +166,24 @@ class Adjusted:
         keep = self.present[a] & self.present[b]
         return keep, self.rows.subset(keep)
 
+    @property
+    def cells(self) -> float:
+        """Of a view, on average."""
+        return float(np.mean([view.size for view in self.views]))
+
     def space(self, m: int) -> Space:
-        if m not in self._spaces:
-            self._spaces[m] = Space.of(self.views[m], self.dfs[m])
-        return self._spaces[m]
+        if not self._spaces[m]:
+            self._spaces[m][:] = [Space.of(self.views[m], self.dfs[m])]
+        return self._spaces[m][0]
 
     def trimmed(self) -> "Adjusted":
         """With only the leading components of the spaces found so far, to spare memory."""
         out = replace(self)
-        for m, own in self._spaces.items():
-            vectors, values = own.vectors[:, :MOST_FLIPPED].copy(), own.values[:MOST_FLIPPED]
-            out._spaces[m] = Space(
-                vectors, values, own.leading, own.complete and len(values) == len(own.values)
-            )
+        for found, kept in zip(self._spaces, out._spaces, strict=True):
+            for own in found:
+                vectors, values = own.vectors[:, :MOST_FLIPPED].copy(), own.values[:MOST_FLIPPED]
+                complete = own.complete and len(values) == len(own.values)
+                kept.append(Space(vectors, values, own.leading, complete))
         return out
 
     def weights(self, m: int, variates: np.ndarray) -> np.ndarray:
@@ -162,8 +197,12 @@ class Adjusted:
         keep, rows = self.common(a, b)
         if not keep.all():
             return self.of(rows, [remainder(rows.known, self.views[m][keep]) for m in (a, b)])
-        out = self.of(rows, [self.views[a], self.views[b]])
-        out._spaces.update(enumerate([self.space(a), self.space(b)]))
+        return self.only([a, b])
+
+    def only(self, views: Sequence[int]) -> "Adjusted":
+        """Some views that all rows have. Their spaces are found once, here or there."""
+        out = self.of(self.rows, [self.views[m] for m in views])
+        out._spaces[:] = [self._spaces[m] for m in views]
         return out
 
     def mapped(
@@ -174,13 +213,18 @@ class Adjusted:
     ) -> "Adjusted":
         """With the views of `source` passed through `function(m, rows, known)`, on the rows that
         have them and in some order, and then adjusted for these covariates."""
-        views, every = [], np.arange(len(self.rows.unit)) if order is None else order
-        for m, (view, present) in enumerate(zip(source.views, self.present, strict=True)):
-            rows = every[present[every]]
+        every = np.arange(len(self.rows.unit)) if order is None else order
+
+        def passed(m: int) -> np.ndarray:
+            view, present = source.views[m], self.present[m]
+            if order is None and present.all():
+                return remainder(self.rows.known, function(m, view, self.rows.known))
+            rows, out = every[present[every]], np.zeros(view.shape)
             known = self.rows.known[rows] if present.all() else basis(self.rows.known[rows])
-            views.append(np.zeros(view.shape))
-            views[-1][rows] = remainder(known, function(m, view[rows], known))
-        return replace(self, views=tuple(views))
+            out[rows] = remainder(known, function(m, view[rows], known))
+            return out
+
+        return replace(self, views=tuple(side_by_side(passed, range(len(self.views)), self.cells)))
 
     def given(self, columns: np.ndarray) -> "Adjusted":
         """Adjusted for more covariates."""
@@ -197,8 +241,9 @@ class Adjusted:
 
 
 def adjust(sample: Sample) -> Adjusted:
-    rows, parts = Rows(basis(sample.x), sample.unit, sample.weight), []
-    for y in sample.ys:
+    rows = Rows(basis(sample.x), sample.unit, sample.weight)
+
+    def of_view(y: np.ndarray) -> tuple:
         gaps = np.isnan(y)
         present, doubt = ~gaps.all(axis=1), None
         own, gaps = (y, gaps) if present.all() else (y[present], gaps[present])
@@ -210,5 +255,7 @@ def adjust(sample: Sample) -> Adjusted:
         if not present.all():
             residuals, own = np.zeros(y.shape), residuals
             residuals[present] = own
-        parts.append((residuals, present, doubt, shares))
+        return residuals, present, doubt, shares
+
+    parts = side_by_side(of_view, sample.ys, max(y.size for y in sample.ys))
     return Adjusted(rows, *map(tuple, zip(*parts, strict=True)))

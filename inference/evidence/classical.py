@@ -3,7 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import digamma, fdtrc, zeta
+
+_CLOSE = 0.02  # standard deviations, which move a p-value near 5% by a twenty-fifth of itself
 
 
 class Tests(NamedTuple):
@@ -36,5 +38,29 @@ def sequential(correlations: np.ndarray, rank_a: Any, rank_b: int, df: int) -> T
     pillai, size = np.cumsum(squares[..., ::-1], axis=-1)[..., ::-1], np.minimum(a, b)
     pillai_df = size * (df - np.maximum(rank_a, rank_b))
     pillai_f = pillai / np.maximum(size - pillai, 1e-300) * pillai_df / df1
-    p_wilks, p_pillai = fdtrc(df1, df2, f), fdtrc(df1, pillai_df, pillai_f)
+    p_pillai = fdtrc(df1, pillai_df, pillai_f)
+
+    # Rao takes lambda^(1/s) for one Beta. As the columns near the rows in number, its mean falls
+    # many standard deviations short, so there the statistic is moved onto his mean and spread.
+    mean, variance = null_moments(rank_a, rank_b, df)[..., k]
+    own_mean, own_variance = _log_gamma_moments(df2) - _log_gamma_moments(df1 + df2)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        z = (-log_wilks - mean) / np.sqrt(variance)
+        moved = np.expm1(np.maximum(own_mean + z * np.sqrt(own_variance), 0)) * df2 / df1
+        far = np.abs(mean - s * own_mean) > _CLOSE * np.sqrt(variance)
+    p_wilks = fdtrc(df1, df2, np.where(far, moved, f))
     return Tests(correlations, np.exp(log_wilks), f, df1, df2, p_wilks, pillai, p_pillai)
+
+
+def _log_gamma_moments(df: np.ndarray) -> np.ndarray:
+    """The mean and variance of minus the log of a Gamma(df / 2); NaN if there is none."""
+    shape = np.where(df > 0, df / 2, np.nan)
+    return np.stack([-digamma(shape), zeta(2, shape)])
+
+
+def null_moments(rank_a: Any, rank_b: int, df: int) -> np.ndarray:
+    """The exact mean and variance of -log lambda at each step. Lambda is a product of independent
+    Betas, one for each column of b that is left, and a Beta's log cumulants are two Gammas'."""
+    j = np.arange(rank_b)
+    errors, totals = map(_log_gamma_moments, np.broadcast_arrays(df - rank_a - j, df - j))
+    return (errors.cumsum(axis=-1) - totals[..., ::-1].cumsum(axis=-1))[..., ::-1]

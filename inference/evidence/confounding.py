@@ -4,12 +4,14 @@ A term confounds only if two views show it. Adding one needlessly costs a degree
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betainc
 
+from pcca.inference.arrays import side_by_side
 from pcca.inference.data.compressed import regress
 from pcca.inference.data.terms import CURVES, Added, Term, curve, evaluate, has_step
 from pcca.inference.evidence.adjusted import FEW, Adjusted, Rows
@@ -100,7 +102,8 @@ def choose(
             break
         candidates, fresh = [candidates[at] for at in usable], [fresh[at] for at in usable]
         shown = np.sort(_shown(rows, wander, residuals, fresh), axis=0)
-        shown[0] *= [one.tried for one in candidates]
+        # Among many views, some show a term by chance; two views have been allowed for.
+        shown[0] *= np.array([one.tried for one in candidates]) * len(ys) / 2
         # Once a covariate is known to be curved, asking how curved is no search.
         refines = [bool(one.level and levels[one.of]) for one in candidates]
         passes = np.where(
@@ -175,7 +178,8 @@ def _steps(
         return []
     if order is not None:
         x, known, ys = x[order], known[order], [changes(y[order], 1.0) for y in ys]
-    y = np.hstack([principal(unit_columns(y), min(_AXES, len(x) // 3))[0] for y in ys])
+    most, cells = min(_AXES, len(x) // 3), max(y.size for y in ys)
+    y = np.hstack(side_by_side(lambda y: principal(unit_columns(y), most)[0], ys, cells))
     y, phi = (y, 0.0) if order is None else (y.cumsum(axis=0), 1.0)
     found = likeliest_steps(x, list(columns.values()), known, y, phi)
     return [
@@ -227,7 +231,8 @@ def _shown(
         parts.append(Adjusted.of(Rows(known, np.arange(len(known)), rows.weight[1:]), steps))
     for part in parts:
         terms = [own if part is whole else basis(own) for own in part.views[len(ys) :]]
-        p_values.append([_tested(part, m, terms) for m in range(len(ys))])
+        test = partial(_tested, part, terms=terms)
+        p_values.append(side_by_side(test, range(len(ys)), max(y.size for y in ys)))
     return np.min(p_values, axis=0) * len(parts)
 
 

@@ -1,18 +1,19 @@
 """Filling gaps with their expected values, so that resampling works on whole rows."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pcca.inference.arrays import side_by_side
 from pcca.inference.data.compressed import by_pattern, compress
 from pcca.inference.data.sample import Sample
-from pcca.inference.methods import climbing
-from pcca.inference.methods.problem import chunked, pose
+from pcca.inference.methods import climbing, latent
+from pcca.inference.methods.problem import Problem, chunked, pose
+from pcca.inference.methods.updates import Given
 from pcca.inference.parts import NOISES
 from pcca.inference.posterior import Params, ViewParams
 from pcca.inference.spec import SETTLED, Climbing, Spec, model_for
-from pcca.inference.summaries.conditional import under
 from pcca.models.priors import default_hyper
 
 
@@ -21,7 +22,7 @@ class Doubt(NamedTuple):
     over the rows, as a sum of `parts`. Each is a function that multiplies by it."""
 
     model: ViewParams
-    parts: list[Callable[[np.ndarray], np.ndarray]]
+    parts: Sequence[Callable[[np.ndarray], np.ndarray]]
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         return np.sum([part(weights) for part in self.parts], axis=0)
@@ -30,12 +31,24 @@ class Doubt(NamedTuple):
 def completed(sample: Sample, params: Params) -> tuple[list[np.ndarray], list[Doubt]]:
     """Every cell's expected value under some parameters."""
     whole = chunked(pose(by_pattern(sample), NOISES["gspcca-diag"], ()))
-    ys, doubts = [np.empty(y.shape) for y in sample.ys], [Doubt(view, []) for view in params]
-    for rows, problem in whole.chunks or [(slice(None), whole)]:
-        found = under(problem, params)
-        for y, mean, doubt, cells in zip(ys, found.means, doubts, found.z.views, strict=True):
-            y[rows] = mean
-            doubt.parts.append(cells.multiplier(found.z.root @ found.z.root.mT))
+    ys = [np.empty(y.shape) for y in sample.ys]
+    given = Given.values([view.weights(1) for view in params], [view.noise for view in params])
+
+    def fill(chunk: tuple[Any, Problem]) -> list[Callable]:
+        rows, problem = chunk
+        assert problem.gaps is not None
+        z = latent.condition(problem, problem.gaps, given)
+        u = np.hstack([problem.x, z.mean])
+        for m, (cells, w) in enumerate(zip(z.views, given.means, strict=True)):
+            own, absent = cells.filled(problem.ys[m], u, w), problem.gaps.present[m] == 0
+            ys[m][rows] = (
+                own + absent[problem.gaps.pattern, None] * u @ w.T if absent.any() else own
+            )
+        return [cells.multiplier(z.covariance) for cells in z.views]
+
+    chunks = whole.chunks or [(slice(None), whole)]
+    parts = side_by_side(fill, chunks, sum(y.size for y in ys) / len(chunks))
+    doubts = list(map(Doubt, params, zip(*parts, strict=True)))
     return ys, doubts
 
 

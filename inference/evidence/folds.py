@@ -1,11 +1,12 @@
 """Leaving out a fold of units at a time. Each refit learns the covariates' effects anew."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pcca.inference.arrays import side_by_side
 from pcca.inference.evidence.adjusted import Adjusted, Rows
 from pcca.inference.linalg import RANK_TOLERANCE, is_tall, root, shortened
 
@@ -66,7 +67,11 @@ class Folds:
         which = [list(masks).index(present.tobytes()) for present in self.adjusted.present]
         known = self.adjusted.rows.known
         blocks = [*(known * mask[:, None] for mask in masks.values()), *self.views]
-        parts = [shortened(np.hstack([block[rows] for block in blocks])) for rows in self.held]
+        parts = side_by_side(
+            lambda rows: shortened(np.hstack([block[rows] for block in blocks])),
+            self.held,
+            sum(block.size for block in blocks) / len(self.held),
+        )
         return parts, np.cumsum([block.shape[1] for block in blocks[:-1]]), which
 
     @cached_property
@@ -91,9 +96,15 @@ class Folds:
             self.dfs[0 if left_out is None else left_out + 1].tolist(),
         )
 
-    def trainings(self) -> Iterator[Training]:
-        """Each fit's."""
-        return map(self.training, [None, *range(len(self.held))])
+    def each(self, refit: Callable[[int, Training], Any], first: int = 0) -> list:
+        """For each fit from the `first`, given its number and its training rows."""
+        parts = self._parts[0]
+        rows, width = sum(map(len, parts)), parts[0].shape[1]
+        return side_by_side(
+            lambda fit: refit(fit, self.training(fit - 1 if fit else None)),
+            range(first, len(self.held) + 1),
+            width * (width if is_tall(rows, width) else rows),
+        )
 
     def scores(self, m: int, weights: np.ndarray) -> np.ndarray:
         """Each row's scores from view `m`, by the `weights` (fold, d, k) that left it out."""

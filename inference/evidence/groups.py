@@ -8,15 +8,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pcca.inference.arrays import Array
+from pcca.inference.arrays import Array, side_by_side
 from pcca.inference.evidence.adjusted import Adjusted, Rows
-from pcca.inference.linalg import RANK_TOLERANCE, basis, remainder, unit_columns
+from pcca.inference.linalg import RANK_TOLERANCE, TINY, basis, lengths, remainder
 
 
-def between_and_within(whole: Adjusted, judged: int = 2) -> dict[str, Adjusted]:
+def between_and_within(whole: Adjusted, judged: int | None = None) -> dict[str, Adjusted]:
     """By an orthogonal change of rows. The means are independent, and so are groups' contrasts.
 
-    The means are scaled to one variance, by how alike the first `judged` views find members.
+    The means are scaled to one variance, by how alike members are in the first `judged` views.
     """
     rows, root = whole.rows, np.sqrt(whole.rows.sizes)[:, None]
     first = np.unique(rows.unit, return_index=True)[1]
@@ -31,14 +31,14 @@ def between_and_within(whole: Adjusted, judged: int = 2) -> dict[str, Adjusted]:
     def part(change: Callable, unit: np.ndarray, least: float, scale: Array = 1.0) -> Adjusted:
         vectors, values, _ = np.linalg.svd(change(rows.known), full_matrices=False)
         known = basis(scale * vectors[:, values > least])
-        views = [
-            remainder(known, scale * change(y), np.linalg.norm(y, axis=0)) for y in whole.views
-        ]
+        views = side_by_side(
+            lambda y: remainder(known, scale * change(y), lengths(y)), whole.views, whole.cells
+        )
         return Adjusted.of(Rows(known, unit, np.ones(len(unit))), views)
 
     # The variance of a mean, over that of a row, is 1 + (size - 1) times the members' likeness.
     likeness = np.mean(
-        [np.sum(means(unit_columns(y)) ** 2) / y.shape[1] for y in whole.views[:judged]]
+        [np.mean((lengths(means(y)) / (lengths(y) + TINY)) ** 2) for y in whole.views[:judged]]
     )
     likeness = np.clip((likeness * len(rows.unit) - len(root)) / max(len(rest), 1), 0, 1)
     # A covariate with under a tenth of its variance between groups takes next to nothing there.

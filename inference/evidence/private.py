@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.arrays import threads_for
+from pcca.inference.arrays import side_by_side, threads_for
 from pcca.inference.evidence import loadings
 from pcca.inference.evidence.adjusted import Adjusted
 from pcca.inference.evidence.folds import Folds, deal
-from pcca.inference.linalg import EDGE_MARGIN, RANK_TOLERANCE, TINY, matching, principal
+from pcca.inference.linalg import EDGE_MARGIN, RANK_TOLERANCE, TINY, lengths, matching, principal
 from pcca.inference.summaries.canonical import signs
 from pcca.inference.summaries.components import Components
 from pcca.inference.summaries.estimates import Spread
@@ -31,13 +31,13 @@ def find(adjusted: Adjusted, shared: Sequence[np.ndarray]) -> list[Private]:
     `shared` weights are taken out."""
     folds = Folds(adjusted, adjusted.views, deal(adjusted.rows))
     with threads_for(sum(view.size for view in adjusted.views)):
-        return [_of_view(folds, m, weights) for m, weights in enumerate(shared)]
+        return side_by_side(lambda own: _of_view(folds, *own), enumerate(shared), adjusted.cells)
 
 
 def _of_view(folds: Folds, m: int, shared: np.ndarray) -> Private:
     adjusted, y = folds.adjusted, folds.views[m]
     slopes = np.linalg.lstsq(variates := y @ shared, y, rcond=RANK_TOLERANCE)[0]
-    scale = np.linalg.norm(y, axis=0) + TINY
+    scale = lengths(y) + TINY
     vectors, values = principal(left := (y - variates @ slopes) / scale, _SPAN)
     # Horn's parallel analysis, by Marchenko and Pastur's edge for independent columns.
     edge = 1 + np.sqrt(y.shape[1] / max(adjusted.dfs[m], 1))

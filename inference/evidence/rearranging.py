@@ -12,7 +12,7 @@ from scipy.special import gammaincc
 
 from pcca.inference.evidence.adjusted import Rows
 
-MOST_UNITS = 512  # more add nothing to a test's power, so neighbours are flipped together
+MOST_UNITS = 256  # more add under a point of power, so neighbours are flipped together
 _BATCH = 50
 _ENOUGH_HITS = 50  # then a p-value is known to a seventh of itself
 _FEW_HITS = 10  # with fewer, a fitted tail is more exact than the count

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import starmap, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
+from pcca.inference.arrays import side_by_side
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.evidence import ridge, sparse
 from pcca.inference.evidence.adjusted import MOST_FLIPPED
@@ -100,9 +100,7 @@ class Ridge:
                 self.axes[m] = adjusted.weights(m, views[m])
                 self.cut |= {m} if most < min(view.shape[1], df - 1) else set()
         self.folds = Folds(adjusted, views, folds.held) if self.axes else folds
-        self.trainings = [
-            list(map(ridge.Whitened.of, *training)) for training in self.folds.trainings()
-        ]
+        self.trainings = self.folds.each(lambda _, own: list(map(ridge.Whitened.of, *own)))
 
     def penalties(self, views: Sequence[int]) -> list[float]:
         """Those that leave every refit more rows than a pair of views has effective dimensions.
@@ -121,7 +119,10 @@ class Ridge:
         self, views: Sequence[int], penalties: Sequence[float], k: int
     ) -> list[Candidate]:
         grid = np.array(penalties)
-        fits = [ridge.weights([own[m] for m in views], grid, k) for own in self.trainings]
+        cells = sum(self.trainings[0][m].vectors.size for m in views)
+        fits = side_by_side(
+            lambda own: ridge.weights([own[m] for m in views], grid, k), self.trainings, cells
+        )
         return [
             Candidate.of(self.folds, views, [_only(fit, at) for fit in fits], penalty)._replace(
                 axes=self.axes
@@ -133,9 +134,11 @@ class Ridge:
 def reweighted(folds: Folds, earlier: Candidate, penalty: float) -> Candidate:
     """Ridge's directions for all views, with each column's prior variance in proportion to what
     it has in common with the other views' `earlier` variates. It is one step of ARD."""
-    views, fits = range(len(folds.views)), []
+    views = range(len(folds.views))
     earlier = earlier.in_columns(views)
-    for fit, (ys, dfs) in enumerate(folds.trainings()):
+
+    def refit(fit: int, training: Training) -> tuple:
+        ys, dfs = training
         own = [unit_columns(y @ w[fit]) for y, w in zip(ys, earlier.weights, strict=True)]
         total, scales = np.sum(own, axis=0), []
         for y, variates in zip(ys, own, strict=True):
@@ -143,8 +146,9 @@ def reweighted(folds: Folds, earlier: Candidate, penalty: float) -> Candidate:
             scales.append(scale / (scale.max() + TINY))
         whitened = list(map(ridge.Whitened.of, map(np.multiply, ys, scales), dfs))
         weights, grams = _only(ridge.weights(whitened, np.array([penalty]), total.shape[1]))
-        fits.append(([w * scale[:, None] for w, scale in zip(weights, scales, strict=True)], grams))
-    return Candidate.of(folds, views, fits, penalty)
+        return [w * scale[:, None] for w, scale in zip(weights, scales, strict=True)], grams
+
+    return Candidate.of(folds, views, folds.each(refit), penalty)
 
 
 class Model:
@@ -164,7 +168,8 @@ class Model:
         if spec.compete and max(widths) > 2 * len(folds.views[0]):
             folds, quick = self._narrowed(folds, whole.point), quick._replace(noise=Isotropic)
 
-        def refit(training: Training, init: Earlier | None = None) -> Earlier:
+        def refit(fit: int, training: Training) -> Earlier:
+            init = earlier[fit - 1] if 0 < fit <= len(earlier) else None
             # A view's absent rows are zero here, so it is scaled back up to its own variance.
             n = max(training.dfs)
             views = tuple(y * np.sqrt(n / df) for y, df in zip(*training, strict=True))
@@ -177,10 +182,8 @@ class Model:
         count = len(folds.held)
         with spec.track("Refitting", count + spec.compete) as advance, suppress(*_BREAKDOWNS):
             # A rival must be made as its refits are; the posterior saw the gaps themselves.
-            point = refit(folds.training(None)).point if spec.compete else whole.point
-            self.refits = list(
-                starmap(refit, zip_longest(map(folds.training, range(count)), earlier))
-            )
+            fits = folds.each(refit, first=0 if spec.compete else 1)
+            point, self.refits = fits[0].point if spec.compete else whole.point, fits[-count:]
             self.points = point, stack([own.point for own in self.refits])
 
     def _narrowed(self, folds: Folds, point: Params) -> Folds:
@@ -219,8 +222,9 @@ def parts(params: Params, k: int) -> tuple[list[np.ndarray], np.ndarray]:
 def few_columns(folds: Folds, linked: list[tuple], k: int) -> Candidate:
     """Canonical directions among the columns that stand out by themselves in the `linked` pairs,
     picked anew in each refit."""
-    fits = []
-    for ys, dfs in folds.trainings():
+
+    def refit(_: int, training: Training) -> tuple:
+        ys, dfs = training
         picked = [np.zeros(y.shape[1], bool) for y in ys]
         for a, b in linked:
             df, pairs = min(dfs[a], dfs[b]), ys[a].shape[1] * ys[b].shape[1]
@@ -232,7 +236,9 @@ def few_columns(folds: Folds, linked: list[tuple], k: int) -> Candidate:
                 picked[m][np.argsort(-r)[:clear]] = True
         few = (y[:, own] for y, own in zip(ys, picked, strict=True))
         found, grams = _only(ridge.weights(list(map(ridge.Whitened.of, few, dfs)), np.zeros(1), k))
-        fits.append(([np.zeros((y.shape[1], k)) for y in ys], grams))
-        for out, own, w in zip(fits[-1][0], picked, found, strict=True):
+        weights = [np.zeros((y.shape[1], k)) for y in ys]
+        for out, own, w in zip(weights, picked, found, strict=True):
             out[own] = w
-    return Candidate.of(folds, range(len(folds.views)), fits, 0.0)
+        return weights, grams
+
+    return Candidate.of(folds, range(len(folds.views)), folds.each(refit), 0.0)

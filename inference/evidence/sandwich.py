@@ -17,6 +17,7 @@ from pcca.inference.summaries.estimates import Spread
 from pcca.models.links import LINK_SD
 from pcca.models.priors import Hyper
 
+_CELLS = 500_000  # of the units' scores at a time, which then stay in cache
 _ALONE = 1e-6  # a unit with less of its variance left in its residuals says nothing of it
 
 
@@ -141,11 +142,12 @@ def _errors(x: np.ndarray, y: np.ndarray, rows: Rows, classical: bool) -> tuple[
         variance = rows.sums(residuals**2).T @ (size * ~alone / np.maximum(kept, _ALONE))
     else:
         kept, variance = np.empty(size.shape), np.zeros((y.shape[1], len(inverse)))
-        for unit, own in enumerate(rows.members() if rows.n_rows else []):
-            lost = np.sum((rows.known[own].T @ influence[own]) ** 2, axis=0)
-            kept[unit] = 1 - lost / np.maximum(size[unit], TINY)
-            scale = (kept[unit] >= _ALONE) * (not classical) / np.maximum(kept[unit], _ALONE)
-            variance += (residuals[own].T @ influence[own]) ** 2 * scale
+        most = max(_CELLS // ((y.shape[1] + x.shape[1]) * len(inverse)), 1)
+        for units, own in rows.stacks(most) if rows.n_rows else []:
+            lost = np.sum((rows.known[own].mT @ influence[own]) ** 2, axis=1)
+            kept[units] = 1 - lost / np.maximum(size[units], TINY)
+            scale = (kept[units] >= _ALONE) * (not classical) / np.maximum(kept[units], _ALONE)
+            variance += np.einsum("udp,up->dp", (residuals[own].mT @ influence[own]) ** 2, scale)
         alone = (kept < _ALONE) | classical
     variance += pooled * np.sum(size * alone, axis=0)
     shares = size / np.maximum(size.sum(axis=0), TINY)

@@ -26,11 +26,15 @@ def _squares(rows: Rows, a: np.ndarray, b: np.ndarray) -> Iterator[float]:
         i = j = np.arange(len(a))
         grams = [np.einsum("nk,nk->n", side, side) for side in (a, b)]
     elif np.mean(counts**2) < a.shape[1] * b.shape[1] / 4:  # four arrays are kept, not one
-        members = rows.members()
-        i, j = np.hstack([[own.repeat(len(own)), np.tile(own, len(own))] for own in members])
-        grams = [np.hstack([(side[r] @ side[r].T).ravel() for r in members]) for side in (a, b)]
+        stacks = [own for _, own in rows.stacks()]
+        i = np.hstack([own.repeat(own.shape[1]) for own in stacks])
+        j = np.hstack([np.tile(own, own.shape[1]).ravel() for own in stacks])
+        grams = [
+            np.hstack([((own := side[r]) @ own.mT).ravel() for r in stacks]) for side in (a, b)
+        ]
     else:
-        squares = sum((a[own].T @ b[own]) ** 2 for own in rows.members())
+        products = (a[own].mT @ b[own] for _, own in rows.stacks())
+        squares = sum(np.einsum("uab,uab->ab", own, own) for own in products)
         yield from (np.sum(np.asarray(squares)[k:, k:]) for k in steps)
         return
     for k in steps:

@@ -90,8 +90,6 @@ def examine(sample: Sample, spec: Spec, design: Design) -> Study:
             tested, timing = _drifting(sample, adjusted)
             adjusted = tested
         every = pairs(len(sample.ys))
-        # With many pairs, each is tested at a level that takes more rearrangements to reach.
-        spec = spec._replace(rearrangements=max(spec.rearrangements, 60 * (len(every) - 1)))
         tester = Tester(
             spec, LEVEL / len(every), sample.simulated, design.groups is not None, sample.bounded
         )
@@ -109,12 +107,7 @@ def examine(sample: Sample, spec: Spec, design: Design) -> Study:
 def _tested(
     tester: Tester, views: Adjusted, blocks: np.ndarray | None
 ) -> tuple[list[PairTest], Count]:
-    found = [
-        tester._replace(bounded=[tester.bounded[m] for m in pair]).test(
-            views.pair(*pair), None if blocks is None else blocks[views.common(*pair)[0]]
-        )
-        for pair in pairs(len(views.views))
-    ]
+    found = tester.test(views, blocks)
     return [own.test for own in found], count.by_tests(found, views.views, tester.level)
 
 

@@ -1,18 +1,21 @@
 """A p-value for each component of each pair of views, on the columns that the rows can bear."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from pcca.inference.arrays import side_by_side
 from pcca.inference.evidence import sparse
-from pcca.inference.evidence.adjusted import FEW, MOST_FLIPPED, Adjusted
+from pcca.inference.evidence.adjusted import FEW, MOST_FLIPPED, Adjusted, Rows
 from pcca.inference.evidence.classical import Tests
 from pcca.inference.evidence.groups import between_and_within
 from pcca.inference.evidence.rearranging import PLAIN
 from pcca.inference.evidence.stepwise import Stepwise
 from pcca.inference.evidence.taming import evened
 from pcca.inference.spec import Spec, Unsuitable
+from pcca.inference.summaries.canonical import pairs
 
 LEVEL = 0.05
 NO_TEST = "none: too few rows have both views"
@@ -49,6 +52,17 @@ class Found(NamedTuple):
     correlations: np.ndarray = np.zeros(0)
 
 
+class _Part:
+    """Views to test, with what each needs for flips made once for all its pairs."""
+
+    def __init__(self, views: Adjusted, bounded: Sequence[bool]) -> None:
+        self.views, self.bounded = views, bounded
+
+    @cached_property
+    def even(self) -> Adjusted:
+        return evened(self.views, self.bounded) if self.views.rows.are_real else self.views
+
+
 class Tester(NamedTuple):
     """Tests at a `level`. `simulated` rows cannot show that the real ones are not Gaussian.
 
@@ -61,19 +75,48 @@ class Tester(NamedTuple):
     grouped: bool = False
     bounded: Sequence[bool] = (False, False)
 
-    def test(self, pair: Adjusted, blocks: np.ndarray | None = None) -> Found:
-        """Of two views. `blocks` numbers the groups within which rows may be permuted."""
-        parts = between_and_within(pair) if self.grouped and blocks is None else {"": pair}
+    def test(self, views: Adjusted, blocks: np.ndarray | None = None) -> list[Found]:
+        """Of each pair. `blocks` numbers the groups within which rows may be permuted."""
+
+        def parts(own: Adjusted, bounded: Sequence[bool]) -> dict[str, _Part]:
+            found = between_and_within(own) if self.grouped and blocks is None else {"": own}
+            return {
+                name: _Part(part, bounded)
+                for name, part in found.items()
+                if part.rows.df >= LEAST_DF and len(part.rows.sizes) > 1
+            }
+
+        whole = [m for m, present in enumerate(views.present) if present.all()]
+        shared = parts(views.only(whole), [self.bounded[m] for m in whole]) if whole[1:] else {}
+        for part in shared.values():
+            side_by_side(part.views.space, range(len(whole)), views.cells)
+
+        def of_pair(pair: tuple[int, int]) -> Found:
+            a, b = pair
+            if a in whole and b in whole:
+                return self._of_parts(shared, (whole.index(a), whole.index(b)), views.rows, blocks)
+            own, within = (
+                views.pair(a, b),
+                None if blocks is None else blocks[views.common(a, b)[0]],
+            )
+            return self._of_parts(
+                parts(own, [self.bounded[m] for m in pair]), (0, 1), own.rows, within
+            )
+
+        return side_by_side(of_pair, pairs(len(views.views)), views.cells)
+
+    def _of_parts(
+        self, parts: dict[str, _Part], pair: tuple[int, int], rows: Rows, blocks: np.ndarray | None
+    ) -> Found:
         parts = {
             name: part
             for name, part in parts.items()
-            if part.rows.df >= LEAST_DF and len(part.rows.sizes) > 1
-            if part.space(0).leading and part.space(1).leading
+            if all(part.views.space(m).leading for m in pair)
         }
         if not parts:
-            return Found(PairTest(NO_TEST, pair.rows.n_rows, np.ones(1)))
+            return Found(PairTest(NO_TEST, rows.n_rows, np.ones(1)))
         tester = self._replace(level=self.level / len(parts))
-        results = [tester._test(part, blocks) for part in parts.values()]
+        results = [tester._test(part, pair, blocks) for part in parts.values()]
         best = max(results, key=lambda own: (own.test.count(tester.level), -own.test.p_values[0]))
         if not self.grouped:
             return best
@@ -81,17 +124,18 @@ class Tester(NamedTuple):
             f"{own.test.name} {name}".strip() for own, name in zip(results, parts, strict=True)
         ]
         p_values = _combined([own.test.p_values for own in results], np.ones(len(results)))
-        test = PairTest("; ".join(names), pair.rows.n_rows, p_values, None, best.test.sparse)
+        test = PairTest("; ".join(names), rows.n_rows, p_values, None, best.test.sparse)
         return best._replace(test=test)
 
-    def _test(self, pair: Adjusted, blocks: np.ndarray | None) -> Found:
+    def _test(self, part: _Part, views: tuple[int, int], blocks: np.ndarray | None) -> Found:
+        pair = part.views.pair(*views)
         spec, rows, sets = self.spec, pair.rows, self._sets(pair)
         name = "pillai" if spec.test == "pillai" else "wilks"
         classical = sets["all columns"].tests if "all columns" in sets else None
         if spec.test == name or self.simulated or all(own.agrees for own in sets.values()):
             table = [getattr(own.tests, f"p_{name}") for own in sets.values()]
         else:
-            pair = evened(pair, self.bounded) if rows.are_real else pair
+            pair = part.even.pair(*views)
             name, sets = "sign flips", self._sets(pair)
             if most := min(filter(None, (own.bearable for own in sets.values())), default=0):
                 sets = {"leading components": _stepwise(pair, [most] * 2)}
@@ -100,7 +144,9 @@ class Tester(NamedTuple):
                 table.insert(0, own.by_flips(spec.rearrangements, self.level, settled))
                 settled = max(settled, int(np.cumprod(table[0] < PLAIN).sum()))
         if blocks is not None:
-            how, name = (spec.rearrangements, spec.seed, blocks), "permutation"
+            # No tail is fitted to these, so a lower level takes more of them to reach.
+            count = max(spec.rearrangements, round(3 / self.level) - 60)
+            how, name = (count, spec.seed, blocks), "permutation"
             table = list(map(np.maximum, table, (s.by_permutations(*how) for s in sets.values())))
 
         single = "leading components" in sets and spec.test == "flips" and rows.are_real

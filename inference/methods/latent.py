@@ -9,14 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.arrays import LOG_2PI, Array, inverse_root, namespace, trailing
+from pcca.inference.arrays import (
+    LOG_2PI,
+    Array,
+    inverse_root,
+    namespace,
+    side_by_side,
+    trailing,
+    triangle_of,
+)
 from pcca.inference.data.compressed import Compressed, Gaps
 from pcca.inference.linalg import bartlett
 from pcca.inference.methods import updates
 from pcca.inference.methods.problem import Patterns, Problem
 from pcca.inference.methods.updates import Given, Statistics
 from pcca.inference.parts import forms
-from pcca.inference.parts.cells import Cells, Whole, by_pattern, missing_cells
+from pcca.inference.parts.cells import Cells, Covariances, by_pattern, missing_cells
 
 
 class Rows(NamedTuple):
@@ -24,6 +32,7 @@ class Rows(NamedTuple):
 
     mean: Array
     root: Array
+    covariance: Array
     logdet: Array
     views: list[Cells]
 
@@ -32,26 +41,25 @@ def condition(problem: Problem, gaps: Patterns, given: Given, prior: tuple | Non
     """`prior` is the precision and the linear term of z before these views, if not N(0, I)'s."""
     p, views, terms = problem.x.shape[1], [], []
     precision, linear = prior or (np.eye(len(given.grams[0]) - p), 0.0)
+    i, j, place = triangle_of(precision.shape[-1])
     for y, holes, present, w, lam, gram in zip(problem.ys, *gaps[:2], *given, strict=True):
         view = missing_cells(holes, w[:, p:], lam)
         mask, lost = view.lost()
-        terms += [(present[:, None], gram[None, p:, p:]), *[(mask, -lost)] * (mask is not None)]
+        terms += [
+            (present[:, None], gram[None, p + i, p + j]),
+            *[(mask, -lost)] * (mask is not None),
+        ]
         precision = precision - lost if mask is None else precision
-        linear += filled(view, y, problem.x, w[:, :p], lam) @ forms.times(lam, w[:, p:])
+        linear += view.filled(y, problem.x, w[:, :p]) @ forms.times(lam, w[:, p:])
         linear -= present[gaps.pattern, None] * problem.x @ gram[:p, p:]
         views.append(view)
     if terms:  # one product for all the views, since writing each pattern's matrix is what costs
         xp, (weights, matrices) = namespace(linear), zip(*terms, strict=True)
-        precision = precision + xp.tensordot(xp.concat(weights, axis=1), xp.concat(matrices), 1)
+        summed = xp.concat(weights, axis=1) @ xp.concat(matrices)
+        precision = precision + xp.take(summed, place, axis=1)
     root, logdet = inverse_root(precision)
-    return Rows(by_pattern(root @ root.mT, gaps.pattern, linear), root, logdet, views)
-
-
-def filled(view: Cells, y: Array, u: Array, w: Array, precision: Array) -> Array:
-    """`y` with its missing cells at their means, given W u."""
-    if isinstance(view, Whole):
-        return y
-    return y - view.solve(forms.times(precision, (y - u @ w.T).T).T)
+    covariance = root @ root.mT
+    return Rows(by_pattern(covariance, gaps.pattern, linear), root, covariance, logdet, views)
 
 
 def _second_moments(gaps: Patterns, u: Array, covariance: Array) -> list[Array]:
@@ -81,9 +89,11 @@ def expect(problem: Problem, given: Given) -> Statistics:
         q = updates.latent(given, p)
         return updates.statistics(problem, q.mean(problem.x, problem.ys), q.covariance)
     if problem.chunks:
-        uu, yu, yy, entropy, by_view = zip(
-            *(expect(own, given) for _, own in problem.chunks), strict=True
+        size = len(problem.x) * (sum(problem.widths) + len(given.grams[0]) ** 2)
+        each = side_by_side(
+            lambda chunk: expect(chunk[1], given), problem.chunks, size / len(problem.chunks)
         )
+        uu, yu, yy, entropy, by_view = zip(*each, strict=True)
         totals = (tuple(map(sum, zip(*each, strict=True))) for each in (yu, yy, by_view))
         return Statistics(sum(uu), next(totals), next(totals), sum(entropy), next(totals))
     return moments(problem, gaps, given, condition(problem, gaps, given))
@@ -91,14 +101,14 @@ def expect(problem: Problem, given: Given) -> Statistics:
 
 def moments(problem: Problem, gaps: Patterns, given: Given, rows: Rows) -> Statistics:
     p = problem.x.shape[1]
-    xp, covariance = namespace(rows.mean), rows.root @ rows.root.mT
+    xp, z = namespace(rows.mean), Covariances(rows.covariance, gaps.counts)
     u = xp.concat([problem.x, rows.mean], axis=1)
-    uu, *by_view = _second_moments(gaps, u, covariance)
+    uu, *by_view = _second_moments(gaps, u, z.each)
     entropy = gaps.counts @ (rows.logdet + (len(uu) - p) * (LOG_2PI + 1) / 2)
     yus, yys = [], []
-    for m, (view, y, w, lam, _) in enumerate(zip(rows.views, problem.ys, *given, strict=True)):
-        whole, noise = filled(view, y, u, w, lam).T, problem.noises[m]
-        yz, yy = view.spread(covariance, noise)
+    for m, (view, y, w) in enumerate(zip(rows.views, problem.ys, given.means, strict=True)):
+        whole, noise = view.filled(y, u, w).T, problem.noises[m]
+        yz, yy = view.spread(z, noise)
         yus.append(whole @ u + yz @ np.eye(len(uu))[p:])
         yys.append(noise.outer(whole, whole) + yy)
         entropy += gaps.counts @ view.entropy
@@ -123,8 +133,8 @@ def draw(problem: Problem, given: Given, rng: np.random.Generator) -> Statistics
     normal, *cells = np.split(_normals(gaps, k, rng), np.cumsum([k, *problem.widths[:-1]]), axis=1)
     u = np.hstack([problem.x, rows.mean + by_pattern(rows.root, gaps.pattern, normal)])
     completed = [
-        (filled(view, y, u, w, lam) + view.noise(own)).T
-        for view, y, own, w, lam, _ in zip(rows.views, problem.ys, cells, *given, strict=True)
+        (view.filled(y, u, w) + view.noise(own)).T
+        for view, y, own, w in zip(rows.views, problem.ys, cells, given.means, strict=True)
     ]
     squares = tuple(noise.outer(y, y) for noise, y in zip(problem.noises, completed, strict=True))
     uu, *by_view = _second_moments(gaps, u, np.zeros_like(rows.root))

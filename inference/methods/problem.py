@@ -12,7 +12,7 @@ from pcca.inference.parts.known import Known
 from pcca.inference.parts.noise import Noise
 from pcca.models.priors import Hyper
 
-_PATTERNS = 2000  # enough to outweigh Python's own time
+_PATTERNS = 600  # enough to outweigh Python's own time
 
 
 class Patterns(NamedTuple):
@@ -60,7 +60,7 @@ def pose(
     if data.gaps is not None:
         (missing, pattern, counts), present = data.gaps, data.gaps.present()
         masks = (mask & own[:, None] for mask, own in zip(missing, present, strict=True))
-        holes = tuple(Holes.of(mask, pattern, counts) for mask in masks)
+        holes = tuple(Holes(mask, pattern, counts) for mask in masks)
         gaps = Patterns(holes, tuple(own.astype(float) for own in present), pattern, counts)
     ys = tuple(map(np.ascontiguousarray, data.ys))
     yy = tuple(noise.outer(y.T, y.T) for y in data.ys)
@@ -80,7 +80,7 @@ def chunked(problem: Problem) -> Problem:
         some = order[start : start + _PATTERNS]
         rows = np.flatnonzero((start <= place) & (place < start + _PATTERNS))
         pattern, counts = place[rows] - start, gaps.counts[some]
-        holes = tuple(Holes.of(own.mask[some] > 0, pattern, counts) for own in gaps.holes)
+        holes = tuple(Holes(own.mask[some] > 0, pattern, counts) for own in gaps.holes)
         own = Patterns(holes, tuple(present[some] for present in gaps.present), pattern, counts)
         ys = tuple(y[rows] for y in problem.ys)
         chunks.append((rows, problem._replace(x=problem.x[rows], ys=ys, gaps=own)))

@@ -111,7 +111,7 @@ def settled(problem: Mixed, views: tuple[View, ...], used: dict[int, Sites]) -> 
     rows = latent.condition(own, own.gaps, given, (precision, linear))
     stats, u = latent.moments(own, own.gaps, given, rows), np.hstack([own.x, rows.mean])
     uu = u[:, :, None] * u[:, None, :]
-    uu[:, p:, p:] += rows.root @ rows.root.mT
+    uu[:, p:, p:] += rows.covariance
     total, local = bound.bound(own, plain, stats), {}
     for m, outcomes in problem.linked.items():
         mean = u @ views[m].loadings.mean.T

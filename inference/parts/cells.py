@@ -5,34 +5,52 @@ cells have precision L - L A L, and the missing ones are N(y - A L (y - W u), A)
 """
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
 
 import numpy as np
 
-from pcca.inference.arrays import LOG_2PI, Array, add_at, inverse_root, namespace
+from pcca.inference.arrays import LOG_2PI, Array, add_at, inverse_root, namespace, triangle_of
 from pcca.inference.parts import forms
 from pcca.inference.parts.noise import Noise
 
 
-class Holes(NamedTuple):
-    """Each pattern's missing columns: as a `mask` of ones and zeros, and as `columns` padded
-    with the view's width. Then each row's `pattern`, and the real rows that each pattern has."""
+class Holes:
+    """Each pattern's missing columns, as a `mask` of ones and zeros. Then each row's `pattern`,
+    and the real rows that each pattern has."""
 
-    mask: np.ndarray
-    columns: np.ndarray
-    pattern: np.ndarray
-    counts: np.ndarray
+    def __init__(self, missing: np.ndarray, pattern: np.ndarray, counts: np.ndarray) -> None:
+        self.mask, self.pattern, self.counts = missing.astype(float), pattern, counts
+        self.are_none = not missing.any()
 
-    @classmethod
-    def of(cls, missing: np.ndarray, pattern: np.ndarray, counts: np.ndarray) -> "Holes":
-        width, most = missing.shape[1], max(missing.sum(axis=1).max(), 1)
-        index = np.sort(np.where(missing, np.arange(width), width), axis=1)[:, :most]
-        return cls(missing.astype(float), index.copy(), pattern, counts)
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """The missing ones of each pattern, padded with the view's width."""
+        width, most = self.mask.shape[1], max(int(self.mask.sum(axis=1).max()), 1)
+        return np.sort(np.where(self.mask, np.arange(width), width), axis=1)[:, :most].copy()
 
-    @property
-    def are_none(self) -> bool:
-        return bool(np.all(self.columns[:, 0] == self.mask.shape[1]))
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """Each row's mask."""
+        in_order = np.array_equal(self.pattern, np.arange(len(self.mask)))
+        return self.mask if in_order else self.mask[self.pattern]
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """How many real rows lack each column, as a column."""
+        return (self.counts @ self.mask)[:, None]
+
+
+class Covariances:
+    """Of z, for each pattern."""
+
+    def __init__(self, each: Array, counts: np.ndarray) -> None:
+        self.each, self.counts = each, counts
+
+    @cached_property
+    def summed(self) -> Array:
+        """The distinct entries, summed over each pattern's rows."""
+        rows, columns, _ = triangle_of(self.each.shape[-1])
+        return self.each[:, rows, columns] * self.counts[:, None]
 
 
 def by_pattern(matrices: Array, pattern: np.ndarray, rows: Array) -> Array:
@@ -47,7 +65,8 @@ def through(w: np.ndarray, covariances: np.ndarray) -> np.ndarray:
     """The (patterns, d) variances of W z, for each pattern's covariance of z."""
     if len(covariances) < w.shape[1]:
         return np.sum(w @ covariances * w, axis=-1)
-    return np.tensordot(covariances, w[:, :, None] * w[:, None, :], ((1, 2), (1, 2)))
+    rows, columns, _ = triangle_of(w.shape[1])
+    return covariances[:, rows, columns] @ (w[:, rows] * w[:, columns] * (1 + (rows < columns))).T
 
 
 class Whole:
@@ -59,10 +78,14 @@ class Whole:
     def lost(self) -> tuple[None, float]:
         return None, 0.0
 
+    def filled(self, y: Array, u: Array, w: Array) -> Array:
+        """`y` with its missing cells, which hold zero, at their means given W u."""
+        return y
+
     def noise(self, normal: Array) -> float:
         return 0.0
 
-    def spread(self, covariance: Array, noise: Noise) -> tuple[Array, float]:
+    def spread(self, z: Covariances, noise: Noise) -> tuple[Array, float]:
         return np.zeros(self.shape), 0.0
 
     def variances(self, covariance: np.ndarray) -> np.ndarray:
@@ -86,27 +109,31 @@ class Independent:
 
     def lost(self) -> tuple[Array | None, Array]:
         """The information on z that each pattern lacks, W_z' L A L W_z: as the weights of some
-        matrices, or without weights, as each pattern's own."""
+        matrices' distinct entries, or without weights, as each pattern's own matrix."""
         if self.few:
             return None, (self.holes.mask[:, None, :] * self.w_z.T) @ self.scaled
-        return self.holes.mask, self.w_z[:, :, None] * self.scaled[:, None]
+        rows, columns, _ = triangle_of(self.w_z.shape[1])
+        return self.holes.mask, self.w_z[:, rows] * self.scaled[:, columns]
 
-    def solve(self, rows: Array) -> Array:
-        """Each row times its A."""
-        return self.holes.mask[self.holes.pattern] * self.variance.T * rows
+    def filled(self, y: Array, u: Array, w: Array) -> Array:
+        whole = u @ w.T
+        whole *= self.holes.cells
+        whole += y
+        return whole
 
     def noise(self, normal: Array) -> Array:
-        return self.holes.mask[self.holes.pattern] * self.variance.T**0.5 * normal
+        return self.holes.cells * self.variance.T**0.5 * normal
 
-    def spread(self, covariance: Array, noise: Noise) -> tuple[Array, Array]:
-        """Cov(y, z) and Cov(y, y), summed over the rows, for each pattern's covariance of z."""
-        xp, weight = namespace(covariance), self.holes.mask.T * self.holes.counts
+    def spread(self, z: Covariances, noise: Noise) -> tuple[Array, Array]:
+        """Cov(y, z) and Cov(y, y), summed over the rows."""
+        xp, mask = namespace(z.each), self.holes.mask
         if self.few:
-            yz = (weight[:, :, None] * xp.tensordot(self.w_z, covariance, (1, 1))).sum(axis=1)
+            weight = (mask.T * self.holes.counts)[:, :, None]
+            yz = (weight * xp.tensordot(self.w_z, z.each, (1, 1))).sum(axis=1)
         else:
-            yz = xp.einsum("dab,db->da", xp.tensordot(weight, covariance, 1), self.w_z)
-        counts = weight.sum(axis=1, keepdims=True)
-        return yz, noise.outer(yz, self.w_z) + noise.outer(counts, self.variance)
+            sums = (z.summed.T @ mask)[triangle_of(self.w_z.shape[1])[2]]
+            yz = xp.einsum("abd,bd->da", sums, self.w_z.T)
+        return yz, noise.outer(yz, self.w_z) + noise.outer(self.holes.totals, self.variance)
 
     def variances(self, covariance: np.ndarray) -> np.ndarray:
         """Each pattern's, of its missing cells."""
@@ -117,10 +144,10 @@ class Independent:
         return partial(self._times, covariance)
 
     def _times(self, covariance: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        weight = self.holes.mask.T * self.holes.counts
-        slopes = np.tensordot(self.holes.mask, self.w_z[:, :, None] * weights[:, None, :], 1)
-        through_z = np.einsum("da,dak->dk", self.w_z, np.tensordot(weight, covariance @ slopes, 1))
-        return through_z + weight.sum(axis=1, keepdims=True) * self.variance * weights
+        mask, counts = self.holes.mask, self.holes.counts[:, None, None]
+        slopes = covariance @ np.tensordot(mask, self.w_z[:, :, None] * weights[:, None, :], 1)
+        through_z = np.einsum("da,dak->dk", self.w_z, np.tensordot(mask.T, counts * slopes, 1))
+        return through_z + self.holes.totals * self.variance * weights
 
 
 class Correlated:
@@ -128,7 +155,7 @@ class Correlated:
 
     def __init__(self, holes: Holes, w_z: Array, precision: Array) -> None:
         xp, index = namespace(w_z, precision), holes.columns
-        self.holes, self.width = holes, len(w_z)
+        self.holes, self.width, self.precision = holes, len(w_z), precision
         real = index < self.width
         block = xp.pad(precision, (0, 1))[index[:, :, None], index[:, None, :]]
         self.root, logdet = inverse_root(block + ~real[:, None, :] * np.eye(index.shape[1]))
@@ -146,15 +173,15 @@ class Correlated:
         values = by_pattern(matrices, self.holes.pattern, padded.ravel()[cells])
         return add_at(padded.size, cells, values).reshape(padded.shape)[:, :-1]
 
-    def solve(self, rows: Array) -> Array:
-        return self._apply(self.inverse, rows)
+    def filled(self, y: Array, u: Array, w: Array) -> Array:
+        return y - self._apply(self.inverse, (y - u @ w.T) @ self.precision)
 
     def noise(self, normal: Array) -> Array:
         return self._apply(self.root, normal)
 
-    def spread(self, covariance: Array, noise: Noise | None = None) -> tuple[Array, Array]:
+    def spread(self, z: Covariances, noise: Noise | None = None) -> tuple[Array, Array]:
         slope, counts = self.root @ self.half, self.holes.counts[:, None, None]
-        cross, size, k = slope @ covariance, self.width + 1, covariance.shape[-1]
+        cross, size, k = slope @ z.each, self.width + 1, z.each.shape[-1]
         index = self.holes.columns[:, :, None]
         yz = add_at(size * k, index * k + np.arange(k), counts * cross)
         yy = add_at(size**2, index * size + index.mT, counts * (cross @ slope.mT + self.inverse))
@@ -167,7 +194,7 @@ class Correlated:
         return out[:, :-1]
 
     def multiplier(self, covariance: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        return partial(np.matmul, self.spread(covariance)[1])
+        return partial(np.matmul, self.spread(Covariances(covariance, self.holes.counts))[1])
 
 
 Cells = Whole | Independent | Correlated

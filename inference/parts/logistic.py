@@ -6,6 +6,7 @@ Each cell gets a weight and a working value, and then the Gaussian updates serve
 natural-gradient step on the true bound (Khan and Lin, 2017).
 """
 
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -19,21 +20,26 @@ from pcca.models.priors import Hyper
 # Seven nodes are within 1% of <sigma'> up to a spread of 2, which is most of 0 to 1.
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(7)
 _MASSES = _MASSES / _MASSES.sum()
+_IN_CACHE = 14_000  # values of each of six arrays, which then fit a core's own megabyte
+_CAP = 700.0  # whose exponential is still finite
 NEAR = 2.0  # on the link's scale, over which a cell's weight changes at most sevenfold
 _LONGEST_STEP = 1.0  # in log dispersion, over which its curvature changes e-fold
 
 
 def averaged(mean: np.ndarray, sd: np.ndarray | None) -> tuple[np.ndarray, ...]:
     """<log(1 + exp t)> and its first two derivatives, for a normal t."""
-    out = np.zeros((3, *mean.shape))
-    for node, mass in [(0, 1)] if sd is None else zip(_NODES, _MASSES, strict=True):
-        t = mean if sd is None else mean + node * sd
-        small = np.exp(-np.abs(t))
-        share = 1 / (1 + small)
-        out[0] += mass * (np.maximum(t, 0) - np.log(share))
-        out[1] += mass * np.where(t > 0, share, small := small * share)
-        out[2] += mass * small * share
-    return tuple(out)
+    out, means = np.empty((3, mean.size)), mean.reshape(1, -1)
+    masses, spreads = (np.ones(1), None) if sd is None else (_MASSES, sd.ravel())
+    for start in range(0, mean.size, step := _IN_CACHE // len(masses)):
+        part = np.s_[start : start + step]
+        t = means[:, part] if spreads is None else means[:, part] + _NODES[:, None] * spreads[part]
+        # Past the cap, both derivatives are at their limits to every digit.
+        odds = np.exp(capped := np.minimum(t, _CAP))
+        rest = 1 / (1 + odds)
+        out[0, part] = masses @ (t - capped + np.log1p(odds))
+        out[1, part] = masses @ (share := odds * rest)
+        out[2, part] = masses @ (share * rest)
+    return tuple(out.reshape(3, *mean.shape))
 
 
 class Sites(NamedTuple):
@@ -75,15 +81,24 @@ class Outcomes:
 
     def __init__(self, y: np.ndarray, offset: np.ndarray, doubt: Array = 0.0) -> None:
         self.y, self.offset, self.doubt = y, offset, np.broadcast_to(doubt, len(y))
-        self.rows, self.columns = np.nonzero(~np.isnan(y))
-        self.values = y[self.rows, self.columns]
+        self.cells = np.flatnonzero(~np.isnan(y))
+        self.rows, self.columns = np.divmod(self.cells, y.shape[1])
+        self.values = np.take(y, self.cells)
+
+    @cached_property
+    def _distinct(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The columns and values that occur together, and which pair each cell has. Counts repeat,
+        so their gamma functions are needed far less often than there are cells."""
+        values, number = np.unique(self.values, return_inverse=True)
+        both, which = np.unique(self.columns * len(values) + number, return_inverse=True)
+        return both // max(len(values), 1), values[both % max(len(values), 1)], which
 
     def subset(self, rows: np.ndarray) -> "Outcomes":
         return Outcomes(self.y[rows], self.offset[rows])
 
     def _dense(self, values: np.ndarray) -> np.ndarray:
         out = np.zeros(self.y.shape)
-        out[self.rows, self.columns] = values
+        out.ravel()[self.cells] = values
         return out
 
     def about(
@@ -91,21 +106,22 @@ class Outcomes:
     ) -> Local:
         """`mean` leaves out the offset. Without a `dispersion` the view is binary."""
         (rows, columns), y, (n, d) = (self.rows, self.columns), self.values, self.y.shape
-        u = mean[rows, columns]
-        sd = None if variance is None else np.sqrt(np.maximum(variance[rows, columns], 0))
+        u = np.take(mean, self.cells)
+        sd = None if variance is None else np.sqrt(np.maximum(np.take(variance, self.cells), 0))
         size = 1.0 if dispersion is None else (1 / dispersion)[columns]
         t, trials = (
-            (u, size) if dispersion is None else (u + self.offset[rows] - np.log(size), y + size)
+            (u, size)
+            if dispersion is None
+            else (u + self.offset[rows] + np.log(dispersion)[columns], y + size)
         )
         softplus, sigma, bend = averaged(t, sd)
         density, gradient, weight = y * t - trials * softplus, y - trials * sigma, trials * bend
         slope: np.ndarray = np.zeros(d)
         curvature = slope
         if dispersion is not None:
-            density += gammaln(trials) - gammaln(1 / dispersion)[columns] - gammaln(y + 1)
-            score = gradient - size * (
-                digamma(trials) - digamma(1 / dispersion)[columns] - softplus
-            )
+            (at, count, which), r = self._distinct, 1 / dispersion
+            density += (gammaln(count + r[at]) - gammaln(r)[at] - gammaln(count + 1))[which]
+            score = gradient - size * ((digamma(count + r[at]) - digamma(r)[at])[which] - softplus)
             slope, curvature = (np.bincount(columns, own, d) for own in (score, score**2))
         sites = Sites(self._dense(weight), self._dense(gradient + weight * u))
         return Local(np.bincount(rows, density, n), sites, slope, curvature, mean)

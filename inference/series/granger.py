@@ -7,7 +7,7 @@ present with the source's past, given the target's own past.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import digamma, expit, log_ndtr, polygamma
+from scipy.special import expit, log_ndtr
 
 from pcca.inference.evidence import classical
 from pcca.inference.linalg import RANK_TOLERANCE, count_spikes, principal, without
@@ -69,12 +69,9 @@ def statistic(rho: np.ndarray) -> np.ndarray:
 
 
 def null_moments(source: np.ndarray, present: int, df: int) -> tuple[np.ndarray, np.ndarray]:
-    """The statistic's mean and variance without flow: lambda is a product of Beta variables."""
-    full = (df - np.arange(present)) / 2
-    left = full - source[..., None] / 2
-    return np.sum(digamma(full) - digamma(left), -1), np.sum(
-        polygamma(1, left) - polygamma(1, full), -1
-    )
+    """The statistic's mean and variance without flow."""
+    mean, variance = classical.null_moments(source[..., None], present, df)[..., :1].sum(axis=-1)
+    return mean, variance
 
 
 def p_values(

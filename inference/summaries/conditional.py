@@ -50,13 +50,13 @@ def under(problem: Problem, params: Params, prior: tuple | None = None) -> Under
     assert gaps is not None
     given = Given.values([view.weights(1) for view in params], [view.noise for view in params])
     z = latent.condition(problem, gaps, given, prior)
-    u, covariance = np.hstack([problem.x, z.mean]), z.root @ z.root.mT
+    u, covariance = np.hstack([problem.x, z.mean]), z.covariance
     out, constant = Under(z, [], [], [], -np.sum(z.mean**2, axis=1) / 2), z.logdet
     for m, (view, cells, y, w, lam, _) in enumerate(
         zip(params, z.views, problem.ys, *given, strict=True)
     ):
         present, mean = gaps.present[m], u @ w.T
-        residual = (latent.filled(cells, y, u, w, lam) - mean) * present[gaps.pattern, None]
+        residual = (cells.filled(y, u, w) - mean) * present[gaps.pattern, None]
         out.solved.append(forms.times(lam, residual.T).T)
         out.log_density[:] -= np.einsum("nd,nd->n", residual, out.solved[-1]) / 2
         whole = forms.logdet(view.noise) + len(w) * LOG_2PI

@@ -15,11 +15,11 @@ from threadpoolctl import ThreadpoolController
 Array = Any
 LOG_2PI = float(np.log(2 * np.pi))
 _PLAIN = (np.ndarray, np.generic, float, int, type(None))
-# Products of smaller tables end within milliseconds, which waking a second thread can outlast.
-_WORTH_THREADS = 1_000_000
-# Cells of one piece of work. Under the first, Python's lock would take turns for the threads; over
-# the second, BLAS shares out the work itself, and a piece would keep Ctrl-C waiting.
-_PIECE = (30_000, 4_000_000)
+# Products of smaller tables end within milliseconds. On a busy machine, BLAS can wait ten times
+# as long for each of its threads, so those get one, and independent pieces run side by side.
+_WORTH_THREADS = 4_000_000
+_LEAST_PIECE = 30_000  # cells; with fewer, threads would only take turns at Python's lock
+_IN_CACHE = 250_000  # values of a stack of small matrices to work on at a time
 _MOST_WORKERS = 4  # each holds a piece's arrays, and Python's own share leaves little for a fifth
 _workers: ContextVar[int | None] = ContextVar("workers", default=None)
 _T = TypeVar("_T")
@@ -52,6 +52,10 @@ def _lower_inverses(lower: np.ndarray) -> np.ndarray:
 def inverse_root(precision: Array) -> tuple[Array, Array]:
     """R with R R' = precision^-1, and log det R, for one matrix or a stack."""
     xp = namespace(precision)
+    if xp is np and precision.ndim == 3 and precision[1:].size > 2 * _IN_CACHE:
+        parts = np.array_split(precision, min(precision.size // _IN_CACHE, len(precision)))
+        roots, logdets = zip(*side_by_side(inverse_root, parts, parts[0].size), strict=True)
+        return np.concatenate(roots), np.concatenate(logdets)
     lower = xp.linalg.cholesky(precision)
     many = xp is np and lower.ndim == 3 and len(lower) > 10 * lower.shape[-1]
     return (_lower_inverses if many else xp.linalg.inv)(lower).mT, -xp.log(
@@ -109,7 +113,7 @@ def _allowed() -> int:
 
 @contextmanager
 def threads_for(cells: int) -> Iterator[None]:
-    """One BLAS thread for work on a small table, where more would only cost."""
+    """One BLAS thread, unless the largest single table has so many `cells` that more pay."""
     token = _workers.set(_allowed())
     try:
         with _thread_pools().limit(limits=1 if cells < _WORTH_THREADS else None, user_api="blas"):
@@ -121,7 +125,7 @@ def threads_for(cells: int) -> Iterator[None]:
 def side_by_side(function: Callable[..., _T], items: Iterable[Any], cells: float) -> list[_T]:
     """`map` over pieces of work of about so many `cells`, on threads where that pays."""
     items = list(items)
-    suits = len(items) > 1 and _PIECE[0] <= cells <= _PIECE[1]
+    suits = len(items) > 1 and _LEAST_PIECE <= cells < _WORTH_THREADS
     if not suits or (workers := min(_allowed(), _MOST_WORKERS)) < 2:
         return list(map(function, items))
 

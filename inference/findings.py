@@ -59,7 +59,7 @@ def find(study: Study, spec: Spec, posterior: Posterior, linear: int, kept: dict
     if spec.model == "ppcca":
         k = posterior.n_components
         sizes = tuple(min(k, most) for most in possible)
-    with threads_for(sum(y.size for y in study.sample.ys)):
+    with threads_for(study.adjusted.cells):
         judge = Judge(study, spec, posterior, kept)
         joint = judge.joint(k) if k else None
         if joint and spec.compete:
@@ -73,12 +73,17 @@ def find(study: Study, spec: Spec, posterior: Posterior, linear: int, kept: dict
             values = [own.value for own in brackets]
             components = loadings.components(study.adjusted, joint.candidate, values)
 
-        for at, pair in enumerate(canonical.pairs(len(point))):
+        pairs = canonical.pairs(len(point))
+
+        def extend(at: int) -> None:
             brackets[at] = brackets[at].take(numbers[at])
             if len(numbers[at]) == sizes[at] < possible[at]:
-                own = judge.following(pair, joint, numbers[at])
+                own = judge.following(pairs[at], joint, numbers[at])
                 more = own.brackets([np.zeros(0)])[0] if own else Bracket.unknown(1)
                 brackets[at], numbers[at] = brackets[at].then(more), np.append(numbers[at], k)
+
+        extend(0)  # which makes the refits that all the pairs use
+        side_by_side(extend, range(1, len(pairs)), study.adjusted.cells)
 
         signs = canonical.signs(components.loadings)
         weights, values = ([block * signs for block in blocks] for blocks in components[:2])

@@ -112,12 +112,22 @@ def independent_columns(rows: np.ndarray) -> np.ndarray:
     return keep
 
 
+def numbered(masks: np.ndarray) -> np.ndarray:
+    """A number for each distinct row of a boolean matrix, in order of appearance."""
+    numbers: dict[bytes, int] = {}
+    packed = np.ascontiguousarray(np.pad(np.packbits(masks, axis=1), ((0, 0), (0, 1))))
+    rows = packed.view(f"V{packed.shape[1]}").ravel().tolist()
+    return np.array([numbers.setdefault(row, len(numbers)) for row in rows], int)
+
+
+def positions(numbers: np.ndarray) -> list[np.ndarray]:
+    """Where each of the numbers from 0 stands."""
+    return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers)))[:-1]
+
+
 def alike(masks: np.ndarray) -> list[np.ndarray]:
     """The positions of each distinct row of a boolean matrix."""
-    groups: dict[bytes, list[int]] = {}
-    for position, mask in enumerate(np.packbits(masks, axis=1)):
-        groups.setdefault(mask.tobytes(), []).append(position)
-    return [np.array(group) for group in groups.values()]
+    return positions(numbered(masks))
 
 
 def matching(likeness: np.ndarray) -> np.ndarray:

@@ -85,7 +85,7 @@ def analyse(
     user's own.
     """
     sample, shared = study.sample, study.shared
-    with spec.track("Fitting", 0), threads_for(data.cells):
+    with spec.track("Fitting", 0), threads_for(max(y.size for y in data.ys)):
         posterior = posterior or run(sample, data, spec, shared.total, rows)
     if spec.count == "ard" and posterior.factors is not None:
         shared = count.by_ard(posterior.factors.relevance(), data.widths)

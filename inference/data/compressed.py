@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcca.inference.data.sample import Sample
-from pcca.inference.linalg import RANK_TOLERANCE, TINY, alike, grams, root, shortened
+from pcca.inference.linalg import RANK_TOLERANCE, TINY, grams, numbered, positions, root, shortened
 
 _MOST_VALUES = 20_000_000  # 160 MB
 
@@ -112,10 +112,10 @@ class Compressed(NamedTuple):
 
 def regress(x: np.ndarray, y: np.ndarray, missing: np.ndarray, counts: np.ndarray) -> Regression:
     """Least squares of each column of `y` on its present rows, which stand for `counts` rows."""
-    scale, groups = np.maximum(np.linalg.norm(x, axis=0), TINY), alike(missing.T)
-    x, y = x / scale, np.where(missing, 0, y)
+    scale, groups = np.maximum(np.linalg.norm(x, axis=0), TINY), numbered(missing.T)
+    x, y = x / scale, _zeroed(y, missing)
     out = Regression(np.zeros((y.shape[1], x.shape[1])), y, np.array(counts, int))
-    if len(groups) > x.shape[1] and max(y.shape) * x.shape[1] ** 2 < _MOST_VALUES:
+    if groups.max(initial=-1) >= x.shape[1] and max(y.shape) * x.shape[1] ** 2 < _MOST_VALUES:
         # Many patterns and few covariates: all the normal equations at once, refined once.
         values, vectors = np.linalg.eigh(grams(x, ~missing))
         kept = values > RANK_TOLERANCE**2 * values[:, -1:]
@@ -125,7 +125,7 @@ def regress(x: np.ndarray, y: np.ndarray, missing: np.ndarray, counts: np.ndarra
             y -= ~missing * (x @ step.T)
             out.coefficients[:] += step / scale
         return out._replace(df=out.df - kept.sum(axis=1))
-    for columns in groups:
+    for columns in positions(groups):
         present = ~missing[:, columns[0]]
         cells, own = np.ix_(present, columns), x[present]
         b, _, rank, _ = np.linalg.lstsq(own, y[cells], rcond=RANK_TOLERANCE)
@@ -142,22 +142,25 @@ def contrasts(rows: np.ndarray) -> np.ndarray:
     return shifted
 
 
+def _zeroed(y: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    return np.where(missing, 0.0, y)
+
+
 def by_pattern(sample: Sample) -> Compressed:
     """Every row of a sample, in order, with its pattern of missing cells."""
     missing = [np.isnan(y) for y in sample.ys]
-    groups, pattern = alike(np.hstack(missing)), np.empty(len(sample.x), int)
-    pattern[np.concatenate(groups)] = np.repeat(np.arange(len(groups)), list(map(len, groups)))
-    first = [rows[0] for rows in groups]
+    pattern = numbered(np.hstack(missing))
+    first = np.unique(pattern, return_index=True)[1]
     counts = np.round(np.bincount(pattern, sample.weight)).astype(int)
     gaps = Gaps(tuple(mask[first] for mask in missing), pattern, counts)
-    return Compressed(sample.x, tuple(map(np.nan_to_num, sample.ys)), sample.n_rows, gaps)
+    return Compressed(sample.x, tuple(map(_zeroed, sample.ys, missing)), sample.n_rows, gaps)
 
 
 def by_row(sample: Sample) -> Compressed:
     """Real rows, each as a pattern of its own."""
     n, missing = len(sample.x), tuple(map(np.isnan, sample.ys))
     gaps = Gaps(missing, np.arange(n), np.ones(n, int))
-    return Compressed(sample.x, tuple(map(np.nan_to_num, sample.ys)), n, gaps)
+    return Compressed(sample.x, tuple(map(_zeroed, sample.ys, missing)), n, gaps)
 
 
 def compress(sample: Sample) -> Compressed:
@@ -174,8 +177,10 @@ def compress(sample: Sample) -> Compressed:
     # Rows with the same pattern compress together.
     every = by_pattern(sample)
     assert every.gaps is not None
-    rows, pattern = np.hstack([every.x, *every.ys]), every.gaps.pattern
-    common = np.flatnonzero(np.bincount(pattern) > rows.shape[1])
+    pattern = every.gaps.pattern
+    if not len(common := np.flatnonzero(np.bincount(pattern) > p + sum(widths))):
+        return every
+    rows = np.hstack([every.x, *every.ys])
     roots = [root((own := rows[pattern == number]).T @ own) for number in common]
     rare = ~np.isin(pattern, common)
     pattern = np.concatenate([pattern[rare], np.repeat(common, rows.shape[1])])

@@ -14,6 +14,7 @@ from pcca.inference.linalg import (
     TINY,
     basis,
     count_spikes,
+    positions,
     principal,
     remainder,
     unit_columns,
@@ -123,9 +124,7 @@ class Rows:
 
     def members(self) -> list[np.ndarray]:
         """The rows of each unit."""
-        return np.split(
-            np.argsort(self.unit, kind="stable"), np.cumsum(np.bincount(self.unit))[:-1]
-        )
+        return positions(self.unit)
 
     def cross_products(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """`left.T @ right` within each unit."""
@@ -167,9 +166,9 @@ class Adjusted:
         return keep, self.rows.subset(keep)
 
     @property
-    def cells(self) -> float:
-        """Of a view, on average."""
-        return float(np.mean([view.size for view in self.views]))
+    def cells(self) -> int:
+        """Of the largest view."""
+        return max(view.size for view in self.views)
 
     def space(self, m: int) -> Space:
         if not self._spaces[m]:

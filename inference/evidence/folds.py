@@ -39,11 +39,24 @@ class Folds:
         self.adjusted, self.views, self.held = adjusted, views, held
         self.effects: dict[int | None, list[np.ndarray]] = {}
 
-    def kept(self, fit: int) -> np.ndarray:
-        """A column of ones, with zeros in the rows that a fit leaves out."""
-        out = np.ones((len(self.views[0]), 1))
-        out[self.held[fit - 1] if fit else []] = 0
+    @cached_property
+    def kept(self) -> np.ndarray:
+        """(fit, n): ones, with zeros in the rows that each fit leaves out."""
+        out = np.ones((len(self.held) + 1, len(self.views[0])))
+        for own, rows in zip(out[1:], self.held, strict=True):
+            own[rows] = 0
         return out
+
+    def variates(self, m: int, weights: np.ndarray) -> np.ndarray:
+        """(fit, n, k): a view times each fit's weights, on that fit's rows. One product serves
+        all the fits, since it is reading the view that costs."""
+        out = np.tensordot(weights, self.views[m], (1, 1))
+        out *= self.kept[:, None]
+        return out.mT
+
+    def covariances(self, m: int, variates: np.ndarray) -> np.ndarray:
+        """(fit, d, k): the sums of products of a view's columns with such variates."""
+        return np.tensordot(variates.mT, self.views[m], 1).mT
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Over each fit's rows."""
@@ -96,6 +109,20 @@ class Folds:
             self.dfs[0 if left_out is None else left_out + 1].tolist(),
         )
 
+    def crosses(self, pair: Sequence[int], maps: Sequence[np.ndarray]) -> np.ndarray:
+        """Each fit's cross-products of two views' training rows, times their (fit, d, r) `maps`.
+        One pass over the rows serves all the fits. `training` must have seen them."""
+        (parts, edges, which), fits = self._parts, [None, *range(len(self.held))]
+        ends, first = [0, *edges, parts[0].shape[1]], len(edges) + 1 - len(self.views)
+        columns, whole = [], []
+        for m, own in zip(pair, maps, strict=True):
+            columns.append(np.r_[tuple(slice(*ends[at : at + 2]) for at in (which[m], first + m))])
+            effects = np.stack([self.effects[fit][m] for fit in fits])
+            whole.append(np.concatenate([-effects @ own, own], axis=1))
+        lost = np.stack([part.take(columns[0], 1).T @ part.take(columns[1], 1) for part in parts])
+        total = lost.sum(axis=0, keepdims=True)
+        return whole[0].mT @ np.concatenate([total, total - lost]) @ whole[1]
+
     def each(self, refit: Callable[[int, Training], Any], first: int = 0) -> list:
         """For each fit from the `first`, given its number and its training rows."""
         parts = self._parts[0]
@@ -110,6 +137,6 @@ class Folds:
         """Each row's scores from view `m`, by the `weights` (fold, d, k) that left it out."""
         out = np.empty((len(self.views[m]), weights.shape[-1]))
         for fold, (rows, w) in enumerate(zip(self.held, weights, strict=True)):
-            fitted = self.adjusted.rows.known[rows] @ (self.effects[fold][m] @ w)
-            out[rows] = self.views[m][rows] @ w - fitted
+            fitted = self.adjusted.rows.known.take(rows, 0) @ (self.effects[fold][m] @ w)
+            out[rows] = self.views[m].take(rows, 0) @ w - fitted
         return out * self.adjusted.present[m][:, None]

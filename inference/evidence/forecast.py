@@ -97,7 +97,7 @@ def learn(study: Study, spec: Spec, posterior: Posterior) -> Forecast | None:
     counts = [np.bincount(fold, ~np.isnan(y).all(axis=1)) for y in blocks[1:]]
     if min(own.sum() - own.max() for own in counts) < _FEWEST_ROWS:
         return None
-    with threads_for(sum(block.size for block in blocks)):
+    with threads_for(max(block.size for block in blocks)):
         return _Lesson(blocks, working(posterior.point, sample.linked), fold).forecast()
 
 

@@ -43,14 +43,15 @@ class Judge:
         self.kept["refits"] = model.refits
         return model
 
-    def _plain(self, views: Sequence[int], k: int) -> Candidate | None:
+    def _plain(self, views: Sequence[int], k: int, first: int = 0) -> Candidate | None:
         """The model's own directions, or if they are to compete, the least penalised ones."""
         if self.spec.model == "ppcca":  # whose directions are the plain canonical ones
-            return self._ridge.candidates(views, [0.0], k)[0]
+            return self._ridge.candidates(views, [0.0], k, first)[0]
         if self.spec.compete:
             penalties = self._ridge.penalties(views)[:1]
-            return self._ridge.candidates(views, penalties, k)[0]
-        return None if self.spec.custom else next(iter(self._model.candidates(views, k)), None)
+            return self._ridge.candidates(views, penalties, k, first)[0]
+        found = [] if self.spec.custom else self._model.candidates(views, k, first)
+        return next(iter(found), None)
 
     def _measured(self, views: Sequence[int], own: Candidate) -> Measured:
         return measure(self.adjusted, views, turning.standardised(own, self.folds, views))
@@ -59,14 +60,14 @@ class Judge:
         self, pair: tuple[int, int], joint: Measured | None, listed: np.ndarray
     ) -> Measured | None:
         """A pair's first component past those `listed`, which bounds what else it could share."""
-        if (own := self._plain(pair, len(listed) + 1)) is None:
+        if (own := self._plain(pair, len(listed) + 1, len(listed))) is None:
             return None
-        held_out = [scores[:, -1:] for scores in own.held_out]
+        held_out = own.held_out
         if self.spec.compete and joint and len(listed):
             # These directions are not the listed ones, and may hold some of what those have.
             span = basis(np.hstack([joint.candidate.held_out[m][:, listed] for m in pair]))
             held_out = [without(span, scores) for scores in held_out]
-        own = own._replace(weights=[w[:1, :, -1:] for w in own.weights], held_out=held_out)
+        own = own._replace(weights=[w[:1] for w in own.weights], held_out=held_out)
         found = measure(self.adjusted, pair, own.in_columns(pair))
         if self.spec.compete and self._ridge.cut & set(pair):  # then anything could lie in the rest
             return found._replace(inside=[Reach.unknown(1)])

@@ -41,10 +41,10 @@ def refitted_strengths(folds: Folds, own: Candidate) -> np.ndarray:
     """(fold, views, k), each on the refit's own rows."""
     out, parts = [], own.parts()
     for fit in range(1, len(folds.held) + 1):
-        views = zip(folds.views, own.weights, strict=True)
-        scores = np.stack([unit_columns(folds.kept(fit) * (y @ w[fit])) for y, w in views])
+        views, kept = zip(folds.views, own.weights, strict=True), folds.kept[fit]
+        scores = unit_columns(np.stack([kept * (w[fit].T @ y.T) for y, w in views], axis=1).mT)
         out.append(
-            strengths((scores.T.mT @ scores.T).T[np.triu_indices(len(scores), 1)], parts[fit])
+            strengths((scores.mT @ scores).T[np.triu_indices(len(own.weights), 1)], parts[fit])
         )
     return np.array(out)
 
@@ -54,18 +54,15 @@ def jackknife(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A view's loadings' standard errors, from each fit's `weights` and the refits' strengths; and
     each component's stability, which is the cosine expected between two studies' loadings."""
-    y, adjusted, refitted, found = folds.views[m], folds.adjusted, [], []
-    rows, whole = adjusted.rows.weight * adjusted.present[m], unit_columns(y @ weights[0])
-    for fit, (w, scale) in enumerate(zip(weights[1:], scales, strict=True), 1):
-        kept = folds.kept(fit)
-        df = adjusted.dfs[m] * (rows @ kept[:, 0]) / rows.sum()
-        scores = unit_columns(kept * (y @ w))
-        refitted.append(y.T @ scores * scale / np.sqrt(max(df, 1)))
-        found.append(np.sum(scores * whole, axis=0) ** 2)
+    adjusted, scores = folds.adjusted, unit_columns(folds.variates(m, weights))
+    rows = adjusted.rows.weight * adjusted.present[m]
+    dfs = np.maximum(adjusted.dfs[m] * (folds.kept[1:] @ rows) / rows.sum(), 1)[:, None]
+    refitted = folds.covariances(m, scores[1:]) * (scales / np.sqrt(dfs))[:, None]
+    found = np.einsum("fnk,nk->fk", scores[1:], scores[0]) ** 2
     # A refit that found another component instead counts against stability, but says nothing of
     # this one's loadings.
     same = found >= np.minimum(np.median(found, axis=0), 1 / 2)
     variance = (len(found) - 1) * np.var(refitted, axis=0, where=same[:, None])
-    wobble = (len(found) - 1) * np.var(unit_columns(np.array(refitted)), axis=0).sum(axis=0)
+    wobble = (len(found) - 1) * np.var(unit_columns(refitted), axis=0).sum(axis=0)
     # A filled cell does not vary as the real one would have.
     return np.sqrt(variance) / adjusted.shares[m][:, None], 1 / (1 + wobble)

@@ -30,7 +30,7 @@ def find(adjusted: Adjusted, shared: Sequence[np.ndarray]) -> list[Private]:
     """The principal components that stand clear of noise, once the variates with each view's
     `shared` weights are taken out."""
     folds = Folds(adjusted, adjusted.views, deal(adjusted.rows))
-    with threads_for(sum(view.size for view in adjusted.views)):
+    with threads_for(adjusted.cells):
         return side_by_side(lambda own: _of_view(folds, *own), enumerate(shared), adjusted.cells)
 
 
@@ -47,10 +47,10 @@ def _of_view(folds: Folds, m: int, shared: np.ndarray) -> Private:
     weights, found = loadings.of_variates(adjusted, m, axes[:, :k])
     sign, refits = signs([found]), [axes[:, :k]]
     for fit in range(1, len(folds.held) + 1):
-        scores = folds.kept(fit) * vectors * values
+        scores = folds.kept[fit, :, None] * vectors * values
         turn = np.linalg.eigh(scores.T @ scores)[1]
         refits.append(axes @ turn @ (matching(np.abs(turn[:k].T)) * np.sign(turn[:k].T)))
-    error, stability = loadings.jackknife(folds, m, np.array(refits), np.ones(len(folds.held)))
+    error, stability = loadings.jackknife(folds, m, np.array(refits), np.ones((len(folds.held), 1)))
     found = found * sign
     return Private(weights * sign, Spread(found, found, error, len(folds.held) - 1), stability)
 

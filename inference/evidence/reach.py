@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcca.inference.arrays import side_by_side
 from pcca.inference.evidence.adjusted import Adjusted, Rows
 from pcca.inference.evidence.refits import Candidate
 from pcca.inference.evidence.tests import LEAST_DF
@@ -24,7 +25,8 @@ def reach(rows: Rows, first: np.ndarray, second: np.ndarray) -> Reach:
     which is noisy and so is never taken below what Gaussian rows would give."""
     if rows.df < LEAST_DF or len(rows.sizes) < 2:
         return Reach.unknown(first.shape[1])
-    u, v = (unit_columns(without(rows.known, scores)) for scores in (first, second))
+    # With each component's scores together in memory, the sums below take a third of the time.
+    u, v = (unit_columns(np.asfortranarray(without(rows.known, own))) for own in (first, second))
     r = np.sum(u * v, axis=0)
     # As a jackknife would, it counts a unit for more the more of the scores' variance it holds.
     share = rows.sums(u * u + v * v) / 2
@@ -71,22 +73,31 @@ class Measured(NamedTuple):
 
 
 def measure(adjusted: Adjusted, views: Sequence[int], own: Candidate) -> Measured:
-    inside, noise, held_out = [], [], own.held_out
-    for m, weights in zip(views, own.weights, strict=True):
-        scores = (unit_columns(adjusted.views[m] @ w) for w in weights)
-        inside.append(next(scores))
-        misses = [1 - np.abs(np.sum(one * inside[-1], axis=0)) for one in scores]
+    def of_view(at: int) -> tuple[np.ndarray, ...]:
+        m, weights = views[at], own.weights[at]
+        scores = np.tensordot(weights, adjusted.views[m], (1, 1))
+        sizes = np.sqrt(np.einsum("fkn,fkn->fk", scores, scores)) + TINY
+        cosines = np.einsum("fkn,kn->fk", scores[1:], scores[0] / sizes[0, :, None]) / sizes[1:]
         # Without the refits' weights, a direction is taken for all noise.
-        noise.append((len(misses) - 1) * np.mean(misses, axis=0) if misses else np.ones(1))
-    both: tuple[list[Reach], list[Reach]] = [], []
-    for a, b in combinations(range(len(views)), 2):
-        keep, rows = adjusted.common(views[a], views[b])
-        one = reach(rows, held_out[a][keep], held_out[b][keep])
-        one = one._replace(error=one.error * met_twice(noise[a] + noise[b]))
-        both[0].append(one if can_hold_out(rows) else Reach.unknown(len(one.value)))
-        both[1].append(reach(rows, inside[a][keep], inside[b][keep]))
-    left = [_reliability(adjusted, m, w[0]) for m, w in zip(views, own.weights, strict=True)]
-    return Measured(own, *both, np.array(noise), left)
+        noise = (len(cosines) - 1) * np.mean(1 - np.abs(cosines), 0) if len(cosines) else np.ones(1)
+        return scores[0].T.copy(), noise, _reliability(adjusted, m, weights[0])
+
+    def of_pair(pair: tuple[int, int]) -> tuple[Reach, Reach]:
+        keep, rows = adjusted.common(*(views[at] for at in pair))
+        out, within = (
+            reach(rows, *(scores[at] if keep.all() else scores[at][keep] for at in pair))
+            for scores in (own.held_out, inside)
+        )
+        out = out._replace(error=out.error * met_twice(noise[pair[0]] + noise[pair[1]]))
+        return out if can_hold_out(rows) else Reach.unknown(len(out.value)), within
+
+    inside, noise, left = zip(
+        *side_by_side(of_view, range(len(views)), adjusted.cells), strict=True
+    )
+    both = side_by_side(of_pair, canonical.pairs(len(views)), inside[0].size)
+    return Measured(
+        own, [one for one, _ in both], [one for _, one in both], np.array(noise), [*left]
+    )
 
 
 def met_twice(noise: np.ndarray) -> np.ndarray:

@@ -43,10 +43,10 @@ class Candidate(NamedTuple):
 
     @classmethod
     def of(
-        cls, folds: Folds, views: Sequence[int], fits: Sequence[tuple], penalty: float | None
+        cls, folds: Folds, views: Sequence[int], fits: tuple, penalty: float | None, first: int = 0
     ) -> "Candidate":
-        """From each fit's weights and Grams."""
-        weights, grams = _stacked(fits)
+        """From the fits' weights and Grams, with the components from the `first` on."""
+        weights, grams = [w[..., first:] for w in fits[0]], fits[1][..., first:, first:]
         scores = [folds.scores(m, w[1:]) for m, w in zip(views, weights, strict=True)]
         return cls(weights, grams, scores, penalty, {})
 
@@ -101,33 +101,37 @@ class Ridge:
                 self.cut |= {m} if most < min(view.shape[1], df - 1) else set()
         self.folds = Folds(adjusted, views, folds.held) if self.axes else folds
         self.trainings = self.folds.each(lambda _, own: list(map(ridge.Whitened.of, *own)))
+        self.stacked = list(map(ridge.Whitened.stacked, zip(*self.trainings, strict=True)))
 
     def penalties(self, views: Sequence[int]) -> list[float]:
         """Those that leave every refit more rows than a pair of views has effective dimensions.
 
         With fewer, any two views agree perfectly in sample, and that would say nothing.
         """
-        grid, allowed = np.array(ridge.PENALTIES), np.ones(len(ridge.PENALTIES), bool)
-        for own in self.trainings:
-            if sum(sorted(len(own[m].values) for m in views)[-2:]) < min(own[m].df for m in views):
-                continue
-            sizes = [np.sum(own[m].shrinkage(grid) ** 2, axis=(1, 2)) for m in views]
-            allowed &= np.sort(sizes, axis=0)[-2:].sum(axis=0) < min(own[m].df for m in views)
-        return grid[allowed].tolist() or [grid[-1]]
+        grid, own = np.array(ridge.PENALTIES), [self.stacked[m] for m in views]
+        sizes = np.sort([np.sum(one.shrinkage(grid) ** 2, axis=(2, 3)) for one in own], axis=0)
+        allowed = sizes[-2:].sum(axis=0) < np.min([one.df.ravel() for one in own], axis=0)
+        return grid[allowed.all(axis=1)].tolist() or [grid[-1]]
 
     def candidates(
-        self, views: Sequence[int], penalties: Sequence[float], k: int
+        self, views: Sequence[int], penalties: Sequence[float], k: int, first: int = 0
     ) -> list[Candidate]:
+        """One for each penalty, of the components from the `first` up to `k`."""
         grid = np.array(penalties)
-        cells = sum(self.trainings[0][m].vectors.size for m in views)
-        fits = side_by_side(
-            lambda own: ridge.weights([own[m] for m in views], grid, k), self.trainings, cells
-        )
-        return [
-            Candidate.of(self.folds, views, [_only(fit, at) for fit in fits], penalty)._replace(
-                axes=self.axes
+        if len(views) == 2:
+            pair = [self.stacked[m] for m in views]
+            cross = self.folds.crosses(views, [own.axes for own in pair])
+            each = [_only(ridge.weights(pair, one, k, cross)) for one in grid[:, None]]
+        else:
+            fits = side_by_side(
+                lambda own: ridge.weights([own[m] for m in views], grid, k),
+                self.trainings,
+                max(self.trainings[0][m].vectors.size for m in views),
             )
-            for at, penalty in enumerate(penalties)
+            each = [_stacked([_only(fit, at) for fit in fits]) for at in range(len(grid))]
+        return [
+            Candidate.of(self.folds, views, own, penalty, first)._replace(axes=self.axes)
+            for own, penalty in zip(each, penalties, strict=True)
         ]
 
 
@@ -148,7 +152,7 @@ def reweighted(folds: Folds, earlier: Candidate, penalty: float) -> Candidate:
         weights, grams = _only(ridge.weights(whitened, np.array([penalty]), total.shape[1]))
         return [w * scale[:, None] for w, scale in zip(weights, scales, strict=True)], grams
 
-    return Candidate.of(folds, views, folds.each(refit), penalty)
+    return Candidate.of(folds, views, _stacked(folds.each(refit)), penalty)
 
 
 class Model:
@@ -197,7 +201,7 @@ class Model:
             views.append(vectors * values)
         return Folds(folds.adjusted, views, folds.held)
 
-    def candidates(self, views: Sequence[int], k: int) -> list[Candidate]:
+    def candidates(self, views: Sequence[int], k: int, first: int = 0) -> list[Candidate]:
         """One, unless the model broke down on some fold."""
         if self.points is None:
             return []
@@ -209,7 +213,9 @@ class Model:
             for own, gram in fits
             for signs in [canonical.signs(own)]
         ]
-        return [Candidate.of(self.folds, views, fits, None)._replace(axes=self.axes)]
+        return [
+            Candidate.of(self.folds, views, _stacked(fits), None, first)._replace(axes=self.axes)
+        ]
 
 
 def parts(params: Params, k: int) -> tuple[list[np.ndarray], np.ndarray]:
@@ -241,4 +247,4 @@ def few_columns(folds: Folds, linked: list[tuple], k: int) -> Candidate:
             out[own] = w
         return weights, grams
 
-    return Candidate.of(folds, range(len(folds.views)), folds.each(refit), 0.0)
+    return Candidate.of(folds, range(len(folds.views)), _stacked(folds.each(refit)), 0.0)

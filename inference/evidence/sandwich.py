@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pcca.inference.arrays import side_by_side
 from pcca.inference.data.compressed import regress
 from pcca.inference.data.links import Linked
 from pcca.inference.evidence.adjusted import Rows
@@ -26,20 +27,17 @@ def coefficients(study: Study, point: Params, linear: int) -> list[Spread]:
 
     What added terms explain counts as residual, since an average effect depends on who was drawn.
     """
-    sample, out = study.sample, []
+    sample = study.sample
     plain = zip_longest(sample.ys, sample.linked)
     gappy = linear and any(np.isnan(y).any() for y, own in plain if not own)
-    wholes = map(
-        study.filtered, completed(sample, working(point, sample.linked))[0] if gappy else sample.ys
-    )
+    wholes = completed(sample, working(point, sample.linked))[0] if gappy else sample.ys
     x = study.filtered(sample.x[:, : 1 + linear])
     inverse = np.linalg.pinv(x, rtol=RANK_TOLERANCE)[1:]
-    for m, (view, y, whole) in enumerate(
-        zip(point, map(study.filtered, sample.ys), wholes, strict=True)
-    ):
+
+    def of_view(m: int) -> Spread:
+        view, y, whole = point[m], study.filtered(sample.ys[m]), study.filtered(wholes[m])
         if sample.linked and (own := sample.linked[m]):
-            out.append(_linked(study, view, own, linear))
-            continue
+            return _linked(study, view, own, linear)
         missing, (error, df) = np.isnan(y), np.empty((2, y.shape[1], linear))
         groups = alike(missing.T) if linear else []
         if len(groups) > x.shape[1] ** 2 and sample.is_real:
@@ -52,10 +50,11 @@ def coefficients(study: Study, point: Params, linear: int) -> list[Spread]:
             error[columns], df[columns] = _errors(x[rows], cells, units, sample.simulated)
         # The model takes rows as independent, so it knows less than their changes do.
         centre = (inverse @ whole).T
-        out.append(
-            Spread(centre if study.timing.phi else view.coefficients[:, :linear], centre, error, df)
+        return Spread(
+            centre if study.timing.phi else view.coefficients[:, :linear], centre, error, df
         )
-    return out
+
+    return side_by_side(of_view, range(len(point)), study.adjusted.cells)
 
 
 def with_known(own: Spread, hyper: Hyper, scale: np.ndarray | None) -> Spread:

@@ -74,7 +74,7 @@ class Study(NamedTuple):
 
 
 def examine(sample: Sample, spec: Spec, design: Design) -> Study:
-    with threads_for(sum(y.size for y in sample.ys)):
+    with threads_for(max(y.size for y in sample.ys)):
         sample = sample if design.groups is None else sample._replace(unit=design.groups)
         adjusted, gross, timing = adjust(sample), np.zeros(0, int), Timing()
         if design.robust:

@@ -1,12 +1,13 @@
 """Putting a candidate's fits on the axes to report, each judged on its own rows alone."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from pcca.inference.evidence.folds import Folds
 from pcca.inference.evidence.refits import Candidate
-from pcca.inference.linalg import TINY, matching, unit_columns
+from pcca.inference.linalg import TINY, lengths, matching, unit_columns
 from pcca.inference.summaries import axes
 from pcca.inference.summaries.estimates import fisher
 
@@ -25,29 +26,27 @@ def _turned(own: Candidate, folds: Folds, turn: np.ndarray) -> Candidate:
     return _times(own, folds, [turn] * len(own.weights))._replace(grams=grams)
 
 
-def _joint(own: Candidate, folds: Folds, views: Sequence[int], fit: int) -> np.ndarray:
-    """Summed over the views, the variates of a component add up and those of noise do not."""
-    variates = (folds.views[m] @ w[fit] for m, w in zip(views, own.weights, strict=True))
-    return folds.kept(fit) * sum(variates)
+def _joint(own: Candidate, folds: Folds, views: Sequence[int]) -> Any:
+    """Each fit's. Summed over the views, a component's variates add up and noise's do not."""
+    return sum(map(folds.variates, views, own.weights))
 
 
 def uncorrelated(own: Candidate, folds: Folds, views: Sequence[int]) -> Candidate:
     """A penalty leaves components correlated, so take the earlier ones out of each."""
-    joints = (_joint(own, folds, views, fit) for fit in range(len(own.grams)))
-    upper = np.stack([np.linalg.qr(joint, mode="r") for joint in joints])
+    upper = np.linalg.qr(_joint(own, folds, views), mode="r")
     inverse = np.linalg.pinv(upper * np.sign(np.einsum("fkk->fk", upper))[..., None])
     return _times(own, folds, [inverse] * len(views))
 
 
 def stable(own: Candidate, folds: Folds) -> Candidate:
     """Of all the views. Components whose correlations cannot be told apart get simple loadings."""
-    views, loadings = range(len(folds.views)), []
-    own = uncorrelated(own, folds, views)
-    for fit in range(len(own.grams)):
-        joint = _joint(own, folds, views, fit)
-        # In sums of fourth powers, each view then weighs the same however wide it is.
-        joined = np.vstack([y.T @ joint / y.shape[1] ** 0.25 for y in folds.views])
-        loadings.append(joined[np.argsort(-np.sum(joined**2, axis=1))[: axes.MOST_COLUMNS]])
+    views = range(len(folds.views))
+    joint = _joint(own := uncorrelated(own, folds, views), folds, views)
+    # In sums of fourth powers, each view then weighs the same however wide it is.
+    joined = np.hstack(
+        [folds.covariances(m, joint) / folds.views[m].shape[1] ** 0.25 for m in views]
+    )
+    loadings = [one[np.argsort(-np.sum(one**2, axis=1))[: axes.MOST_COLUMNS]] for one in joined]
     correlation = own.parts().max(axis=1, keepdims=True) ** 2 + TINY
     # A penalty shrinks all the Grams alike, which would make any turn look cheap. So put the
     # strongest back at no less than it reaches out of fold.
@@ -66,9 +65,8 @@ def unmixed(own: Candidate, folds: Folds) -> Candidate:
 def matched(own: Candidate, folds: Folds) -> Candidate:
     """Of all the views, with each refit's components numbered and signed as the whole fit's."""
     views, k = range(len(folds.views)), own.grams.shape[-1]
-    whole, maps = _joint(own, folds, views, 0), [np.eye(k)]
-    for fit in range(1, len(own.grams)):
-        likeness = unit_columns(_joint(own, folds, views, fit)).T @ unit_columns(whole)
+    joint, maps = unit_columns(_joint(own, folds, views)), [np.eye(k)]
+    for likeness in joint[1:].mT @ joint[0]:
         maps.append(matching(np.abs(likeness)) * np.where(likeness < 0, -1, 1))
     return _turned(own, folds, np.stack(maps))
 
@@ -77,7 +75,6 @@ def standardised(own: Candidate, folds: Folds, views: Sequence[int]) -> Candidat
     """With variates of variance 1 on each fit's rows."""
     maps = []
     for m, weights in zip(views, own.weights, strict=True):
-        squares = [folds.kept(fit).T @ (folds.views[m] @ w) ** 2 for fit, w in enumerate(weights)]
-        variance = np.stack(squares) / folds.dfs[:, m, None, None]
+        variance = lengths(folds.variates(m, weights))[:, None] ** 2 / folds.dfs[:, m, None, None]
         maps.append(np.eye(variance.shape[-1]) * (variance > TINY) / np.sqrt(variance + TINY))
     return _times(own, folds, maps)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from pcca import design, resuming
 from pcca.errors import InputError, listed
 from pcca.fitted import Fit
+from pcca.inference.arrays import threads_for
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.data.sample import Sample
 from pcca.inference.evidence.reach import can_hold_out
@@ -98,11 +99,13 @@ def _examined(
     order = known.clock.order if known.clock else None
 
     def standardised() -> tuple[Layout, Sample, Compressed, list[str]]:
-        layout, sample, data, notes = standardise(
-            source, request.scaling, not callable(request.model)
-        )
+        with threads_for(source.digest.n_rows * sum(map(len, source.columns.values()))):
+            layout, sample, data, notes = standardise(
+                source, request.scaling, not callable(request.model)
+            )
         if kinds:
-            layout, sample, data = likelihoods.linked(kinds, depths, source, layout, sample)
+            with threads_for(max(y.size for y in sample.ys)):
+                layout, sample, data = likelihoods.linked(kinds, depths, source, layout, sample)
         return layout, sample, data, notes
 
     # Terms must confound what is left once a link has done its part.

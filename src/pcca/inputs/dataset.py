@@ -91,7 +91,7 @@ class Source(NamedTuple):
             return None
         groups = self.structure["groups"][some] if "groups" in self.structure else None
         order = None if order is None else np.argsort(np.argsort(order)[some])
-        with threads_for(sum(y.size for y in ys)):
+        with threads_for(max(y.size for y in ys)):
             return confounding.choose(x, self.encoding.positions(), ys, some, groups, order)
 
 

@@ -8,10 +8,11 @@ from generators import GENERATORS, diffuse, hidden
 from scipy.linalg import eigh
 from statsmodels.multivariate.cancorr import CanCorr
 
+import pcca
 from pcca.inference.data.sample import from_arrays
-from pcca.inference.evidence import ridge, sandwich
+from pcca.inference.evidence import loadings, refits, ridge, sandwich
 from pcca.inference.evidence.adjusted import Rows, adjust
-from pcca.inference.evidence.folds import deal
+from pcca.inference.evidence.folds import Folds, deal
 from pcca.inference.linalg import basis
 
 
@@ -125,3 +126,34 @@ def test_the_krylov_space_finds_the_leading_eigenvectors():
     ours = ridge._leading(lambda block: matrices @ block, (2, 300), 2)
     theirs = np.linalg.eigh(matrices)[1][..., :-3:-1]
     np.testing.assert_allclose(np.abs(np.sum(ours * theirs, axis=1)), 1, atol=1e-4)
+
+
+def test_a_link_within_few_families_is_not_lost_to_their_differences():
+    rng = np.random.default_rng(0)
+    family, z = rng.integers(30, size=120), rng.standard_normal((120, 1))
+    views = [
+        0.5 * z * rng.standard_normal(200)
+        + rng.standard_normal((120, 200))
+        + rng.standard_normal((30, 200))[family]
+        + 0.6 * rng.standard_normal((30, 2))[family] @ rng.standard_normal((2, 200))
+        for _ in range(2)
+    ]
+    own = pcca.fit(views, groups=family, progress=False)
+    assert abs(np.corrcoef(own.transform().iloc[:, 0], z[:, 0])[0, 1]) > 0.9
+
+
+def test_a_copied_column_with_gaps_leaves_the_limits_alone():
+    rng = np.random.default_rng(0)
+    a, b = 0.3 * rng.standard_normal((3000, 1)) + rng.standard_normal((2, 3000, 4))
+    b = np.where(rng.random((3000, 5)) < 0.1, np.nan, np.column_stack([b, b[:, 0]]))
+    plain, copied = (pcca.fit([a, y], progress=False).correlations for y in (b[:, :4], b))
+    np.testing.assert_allclose(copied.upper, plain.upper, atol=0.03)
+
+
+def test_a_component_whose_estimate_is_zero_keeps_its_loadings():
+    ys = list(np.random.default_rng(0).standard_normal((2, 50, 3)))
+    adjusted = adjust(from_arrays(np.zeros((50, 0)), ys))
+    folds = Folds(adjusted, adjusted.views, deal(adjusted.rows))
+    (own,) = refits.Ridge(folds).candidates([0, 1], [0.0], 1)
+    found = loadings.components(adjusted, own, [np.zeros(1)])
+    assert found.strengths.all() and all(w.any() for w in found.loadings)

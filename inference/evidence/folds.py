@@ -137,6 +137,8 @@ class Folds:
         """Each row's scores from view `m`, by the `weights` (fold, d, k) that left it out."""
         out = np.empty((len(self.views[m]), weights.shape[-1]))
         for fold, (rows, w) in enumerate(zip(self.held, weights, strict=True)):
+            if fold not in self.effects:
+                self.training(fold)
             fitted = self.adjusted.rows.known.take(rows, 0) @ (self.effects[fold][m] @ w)
             out[rows] = self.views[m].take(rows, 0) @ w - fitted
         return out * self.adjusted.present[m][:, None]

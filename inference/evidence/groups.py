@@ -5,12 +5,13 @@ agree on those whatever their signs.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from pcca.inference.arrays import Array, side_by_side
 from pcca.inference.evidence.adjusted import Adjusted, Rows
-from pcca.inference.linalg import RANK_TOLERANCE, TINY, basis, lengths, remainder
+from pcca.inference.linalg import RANK_TOLERANCE, TINY, basis, lengths, principal, remainder
 
 
 def between_and_within(whole: Adjusted, judged: int | None = None) -> dict[str, Adjusted]:
@@ -48,3 +49,18 @@ def between_and_within(whole: Adjusted, judged: int | None = None) -> dict[str, 
         unit = np.unique(rows.unit[rest], return_inverse=True)[1]
         parts["within groups"] = part(contrasts, unit, RANK_TOLERANCE)
     return parts
+
+
+def centred(whole: Adjusted) -> Adjusted:
+    """The same rows less their groups' means, so that each group counts for one row fewer."""
+    rows = whole.rows
+
+    def within(values: np.ndarray, present: np.ndarray) -> np.ndarray:
+        means = rows.sums(values) / np.maximum(rows.sums(1.0 * present), 1)[:, None]
+        return values - means[rows.unit] * present[:, None]
+
+    vectors, values = principal(within(rows.known, np.ones(len(rows.unit), bool)))
+    known = vectors[:, values > RANK_TOLERANCE]
+    out = replace(whole, rows=Rows(known, rows.unit, 1 - 1 / rows.sizes[rows.unit]))
+    source = replace(whole, views=tuple(map(within, whole.views, whole.present)))
+    return out.mapped(source, lambda m, view, known: view)

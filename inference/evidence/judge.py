@@ -31,6 +31,7 @@ class Judge:
         self.folds = Folds(self.adjusted, self.adjusted.views, deal(self.adjusted.rows))
         self.views = range(len(self.adjusted.views))
         pairs = zip(canonical.pairs(len(self.views)), study.tests, strict=True)
+        self.grouped = study.design.groups is not None
         self.sparse = [pair for pair, test in pairs if test.sparse]
 
     @cached_property
@@ -127,6 +128,8 @@ class Judge:
         penalty = (leader := rivals[enter()]).penalty
         if self._loses_little(leader):
             return self._stable(leader)
+        if self.grouped:
+            enter(*refits.within_groups(self.folds, k))
         if self.sparse:
             enter(refits.few_columns(self.folds, self.sparse, k))
         # Under full noise the model's directions are all but the plain ones. Otherwise they win

@@ -28,7 +28,8 @@ def of_variates(adjusted: Adjusted, m: int, w: np.ndarray) -> tuple[np.ndarray, 
 
 def components(adjusted: Adjusted, own: Candidate, correlations: list[np.ndarray]) -> Components:
     """A loading is a column's covariance with its view's variate, times that one's strength."""
-    strong = strengths(np.array(correlations), own.parts()[0])
+    # An estimate of 0 is one within its standard error of that, and must still leave scores.
+    strong = strengths(np.fmax(correlations, 1 / max(adjusted.rows.df, 1) ** 0.5), own.parts()[0])
     found = Components([], [], own.penalty, strong)
     for m, w in enumerate(own.weights):
         weights, covariance = of_variates(adjusted, m, w[0])

@@ -8,7 +8,7 @@ import numpy as np
 
 from pcca.inference.arrays import side_by_side
 from pcca.inference.data.compressed import Compressed
-from pcca.inference.evidence import ridge, sparse
+from pcca.inference.evidence import groups, ridge, sparse
 from pcca.inference.evidence.adjusted import MOST_FLIPPED
 from pcca.inference.evidence.folds import Folds, Training
 from pcca.inference.linalg import TINY, principal, unit_columns
@@ -100,7 +100,12 @@ class Ridge:
                 self.axes[m] = adjusted.weights(m, views[m])
                 self.cut |= {m} if most < min(view.shape[1], df - 1) else set()
         self.folds = Folds(adjusted, views, folds.held) if self.axes else folds
-        self.trainings = self.folds.each(lambda _, own: list(map(ridge.Whitened.of, *own)))
+        # Filling has a prior worth about a row. Directions with less in them, such as that between
+        # a column and its copy, hold nothing but its errors.
+        floors = [
+            bool(own) / max(df, 1) for own, df in zip(adjusted.doubts, adjusted.dfs, strict=True)
+        ]
+        self.trainings = self.folds.each(lambda _, own: list(map(ridge.Whitened.of, *own, floors)))
         self.stacked = list(map(ridge.Whitened.stacked, zip(*self.trainings, strict=True)))
 
     def penalties(self, views: Sequence[int]) -> list[float]:
@@ -109,7 +114,8 @@ class Ridge:
         With fewer, any two views agree perfectly in sample, and that would say nothing.
         """
         grid, own = np.array(ridge.PENALTIES), [self.stacked[m] for m in views]
-        sizes = np.sort([np.sum(one.shrinkage(grid) ** 2, axis=(2, 3)) for one in own], axis=0)
+        shrunk = [one._replace(floor=0).shrinkage(grid) for one in own]
+        sizes = np.sort([np.sum(one**2, axis=(2, 3)) for one in shrunk], axis=0)
         allowed = sizes[-2:].sum(axis=0) < np.min([one.df.ravel() for one in own], axis=0)
         return grid[allowed.all(axis=1)].tolist() or [grid[-1]]
 
@@ -133,6 +139,17 @@ class Ridge:
             Candidate.of(self.folds, views, own, penalty, first)._replace(axes=self.axes)
             for own, penalty in zip(each, penalties, strict=True)
         ]
+
+
+def within_groups(folds: Folds, k: int) -> list[Candidate]:
+    """Ridge's directions for all views, learnt from the differences within groups. Wide views
+    agree perfectly on whatever tells a few dozen groups apart, which hides a link within them."""
+    inner, views = groups.centred(folds.adjusted), range(len(folds.views))
+    if min(inner.dfs) <= k + len(folds.held) or not all(view.any() for view in inner.views):
+        return []
+    ridges = Ridge(Folds(inner, inner.views, folds.held))
+    found = ridges.candidates(views, ridges.penalties(views), k)
+    return [Candidate.of(folds, views, own.in_columns(views)[:2], own.penalty) for own in found]
 
 
 def reweighted(folds: Folds, earlier: Candidate, penalty: float) -> Candidate:

@@ -15,17 +15,19 @@ _SPARE, _DEPTH = 3, 8  # an eigenvalue a tenth clear of the spare ones is then w
 
 class Whitened(NamedTuple):
     """A view's training rows times `axes` are the orthonormal `vectors`, with these `values`.
-    Several fits' may be `stacked` along a first axis, without their vectors."""
+    Several fits' may be `stacked` along a first axis, without their vectors. The `floor` is
+    added to every penalty."""
 
     vectors: np.ndarray
     values: np.ndarray
     axes: np.ndarray
     df: Any
+    floor: float = 0.0
 
     @classmethod
-    def of(cls, rows: np.ndarray, df: float) -> "Whitened":
+    def of(cls, rows: np.ndarray, df: float, floor: float = 0.0) -> "Whitened":
         vectors, values = principal(rows)
-        return cls(vectors, values, rows.T @ (vectors / values**2), df)
+        return cls(vectors, values, rows.T @ (vectors / values**2), df, floor)
 
     @classmethod
     def stacked(cls, fits: Sequence["Whitened"]) -> "Whitened":
@@ -34,13 +36,14 @@ class Whitened(NamedTuple):
         values, axes = np.zeros((len(fits), rank)), np.zeros((len(fits), len(fits[0].axes), rank))
         for at, own in enumerate(fits):
             values[at, : len(own.values)], axes[at, :, : len(own.values)] = own.values, own.axes
-        return cls(np.zeros(0), values, axes, np.array([own.df for own in fits])[:, None, None])
+        dfs = np.array([own.df for own in fits])[:, None, None]
+        return cls(np.zeros(0), values, axes, dfs, fits[0].floor)
 
     def shrinkage(self, penalties: np.ndarray) -> np.ndarray:
         """How much of each principal component a penalty lets through: (penalty, ..., rank, 1)."""
         squares = self.values**2
         mean = squares.sum(axis=-1) / np.maximum(np.count_nonzero(squares, axis=-1), 1)
-        ridge = np.multiply.outer(penalties, mean)[..., None]
+        ridge = np.multiply.outer(penalties + self.floor, mean)[..., None]
         return np.sqrt(squares / (squares + ridge + TINY))[..., None]
 
 

@@ -14,7 +14,7 @@ from pcca.inference.data.compressed import regress
 from pcca.inference.data.terms import CURVES, Added, Term, curve, evaluate, has_step
 from pcca.inference.evidence.adjusted import FEW, Adjusted, Rows
 from pcca.inference.evidence.groups import between_and_within
-from pcca.inference.evidence.serial import changes, lag_one
+from pcca.inference.evidence.serial import changes, lag_one, persistence
 from pcca.inference.evidence.trends import likeliest_steps
 from pcca.inference.linalg import (
     RANK_TOLERANCE,
@@ -214,7 +214,7 @@ def _shown(
     """A p-value for each view's residuals and each candidate.
 
     Groups show a term between them or within them, and series that wander in an `order` show it
-    in their changes.
+    in what an AR(1) filter leaves.
     """
     whole = Adjusted.of(rows, [*ys, *candidates])
     parts, p_values = (
@@ -222,8 +222,11 @@ def _shown(
         [],
     )
     if order is not None:
-        known = principal(np.diff(rows.known[order], axis=0))[0]
-        steps = [without(known, np.diff(view[order], axis=0)) for view in whole.views]
+        # Plain differences of noise about a trend depend on each other, and would show any term.
+        known = np.hstack([rows.known[order], np.vander(np.linspace(-1, 1, len(order)), 4)])
+        phi = persistence(np.hstack(ys)[order], known).mean()
+        known = principal(changes(known, phi)[1:])[0]
+        steps = [without(known, changes(view[order], phi)[1:]) for view in whole.views]
         parts.append(Adjusted.of(Rows(known, np.arange(len(known)), rows.weight[1:]), steps))
     for part in parts:
         terms = [own if part is whole else basis(own) for own in part.views[len(ys) :]]

@@ -22,10 +22,11 @@ class DeterminedError(InputError):
 
 class Known:
     """An orthonormal basis of what is conditioned on. Given all the groups but the source, it is
-    the same for every target, and so is what it leaves of the source's surrogates."""
+    the same for every target, and so is what it leaves of the source and its surrogates."""
 
     def __init__(self, columns: np.ndarray) -> None:
         self.span = basis(columns)
+        self.bases: dict[tuple[int, int], np.ndarray] = {}
         self.whitenings: dict[tuple[range, int], np.ndarray] = {}
 
 
@@ -138,7 +139,9 @@ def measure(setup: Setup, sources: list[Series], rows: np.ndarray) -> Flows:
     target = target._replace(present=target.present[:, :size])
 
     def compare(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        bases = granger.source_bases(target.known, stack, keep)
+        if (key := (stack.shape[-1], keep)) not in known.bases:
+            known.bases[key] = granger.source_bases(target.known, stack, keep)
+        bases = known.bases[key]
         return bases, granger.correlations(target.present.T @ bases), _ranks(bases)
 
     bases, rho, ranks = compare(past)

@@ -113,6 +113,18 @@ def growth(study):
     study.effects += [10 * level]
 
 
+def multiplying_growth(study, fold=100):
+    """The covariates' effects grow too, as in sales or populations."""
+    level = fold ** np.linspace(0, 1, study.n)[:, None]
+    study.endings.insert(0, lambda views: [level * (10 + y) for y in views])
+
+
+def batches(study, sizes=range(5, 51)):
+    """Runs of rows with levels of their own in each view, which nobody passes as groups."""
+    label = np.repeat(np.arange(study.n), study.rng.choice(sizes, study.n))[: study.n]
+    study.filters.append(lambda e: (e + study.rng.standard_normal(e.shape)[label]) / np.sqrt(2))
+
+
 def wandering_slopes(study):
     study.filters.append(lambda values: values.cumsum(axis=0).cumsum(axis=0) / 10)
 
@@ -170,11 +182,12 @@ def gross_rows(study):
 ALONE = [autoregressive, random_walks, slow_factors, trend_and_week, families, unequal_families]
 ALONE += [panel, curved, interaction, unequal_spreads, gaps_by_other_view, gaps_by_unseen_values]
 ALONE += [binary, gross_rows, threshold, band, steps_in_time, growth, wandering_slopes]
+ALONE += [multiplying_growth, batches]
 COMBINED = [(autoregressive, curved), (random_walks, interaction), (families, curved)]
 COMBINED += [(families, binary), (families, gaps_by_other_view), (autoregressive, binary)]
 COMBINED += [(autoregressive, gaps_by_other_view), (curved, gaps_by_other_view)]
 COMBINED += [(random_walks, threshold), (families, threshold), (autoregressive, steps_in_time)]
-COMBINED += [(random_walks, growth)]
+COMBINED += [(random_walks, growth), (autoregressive, multiplying_growth)]
 
 
 def made(seed, shape, kinds, link=0.0):

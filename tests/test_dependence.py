@@ -1,5 +1,7 @@
 """Groups, time, curved effects and gross rows. benchmarks/dependence.py has the long studies."""
 
+from functools import partial
+
 import dependence as study
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import statsmodels.api as sm
 from calibration import n_shared
 from cases import assert_same, fit, low
 from generators import diffuse, hidden
+from scipy.signal import lfilter
 
 import pcca
 from pcca.cli import main
@@ -15,7 +18,10 @@ from pcca.inference.data.terms import evaluate
 from pcca.inference.evidence.adjusted import Adjusted, Rows
 from pcca.inference.evidence.groups import between_and_within
 from pcca.inference.evidence.serial import changes
-from pcca.inference.evidence.trends import likeliest_steps, trend
+from pcca.inference.evidence.trends import batches, likeliest_steps, trend
+from pcca.inputs import dataset
+from pcca.planning import plan
+from pcca.spec import Request
 
 NARROW, WIDE = (200, (5, 4)), (80, (100, 60))
 KINDS = [
@@ -30,6 +36,9 @@ KINDS = [
     (WIDE, study.gross_rows),
     (NARROW, study.growth),
     (WIDE, study.wandering_slopes),
+    (NARROW, study.multiplying_growth),
+    (WIDE, study.multiplying_growth),
+    (WIDE, study.batches),
 ]
 
 
@@ -214,6 +223,30 @@ def test_a_trend_has_the_steps_that_there_are_and_few_others():
         assert dates >= {50, 133}
         others += len(dates) - 2
     assert others <= 3
+
+
+def test_growth_is_measured_and_effects_that_drift_get_no_curves():
+    every = [study.made(seed, NARROW, [study.multiplying_growth])[1] for seed in range(9)]
+    assert 70 < np.median([examined(*data).timing.growth for data in every]) < 140
+    assert "-fold change of scale" in " ".join(fit(*every[0]).notes)
+    slight = [partial(study.multiplying_growth, fold=1.5)]
+    studies = [examined(*study.made(seed, (100, (200, 100)), slight)[1]) for seed in range(12)]
+    assert sum(own.shared.total > 0 for own in studies) <= 2
+    assert sum(own.timing.drift for own in studies) >= 6
+    assert max(own.sample.x.shape[1] for own in studies) < 15
+
+
+def test_batches_are_found_where_they_start_and_not_in_autoregressions():
+    rng, sizes, none = np.random.default_rng(0), [7, 40, 5, 22, 50, 13, 63], np.zeros((200, 0))
+    noise = rng.standard_normal((200, 12))
+    levels = np.repeat(rng.normal(0, 2, (7, 12)), sizes, axis=0)
+    assert batches(levels + noise, none).tolist() == np.cumsum(sizes)[:-1].tolist()
+    for phi in (0, 0.5, 0.9, 1):
+        assert not len(batches(lfilter([1], [1, -phi], noise, axis=0), none))
+
+
+def examined(views, x):
+    return plan(dataset.read(views, x, search=True), Request()).study
 
 
 def test_tables_too_large_to_keep_get_terms_and_drift_is_no_link(monkeypatch):

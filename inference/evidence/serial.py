@@ -204,6 +204,11 @@ class Clock(NamedTuple):
         on_grid = np.abs(steps - steps.round()).max() < 0.2 and steps.sum() < _SPARSEST * len(moves)
         return np.append(0, np.cumsum(steps.round() if on_grid else 8 * gaps / moves.mean()))
 
+    def course(self) -> np.ndarray:
+        """The steps, from -1 to 1."""
+        steps = self.steps()
+        return 2 * steps / max(steps[-1], 1) - 1
+
     def runs(self, length: float) -> np.ndarray:
         """Each row's number among runs of about this length. Rows of one time stay together."""
         position = np.arange(len(self.order))

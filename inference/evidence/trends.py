@@ -12,6 +12,9 @@ _WALK = 5  # a term fitted to a random walk gains about 3.5 in deviance, which m
 _PHIS = (0.0, 0.5, 0.8, 1.0)  # each within 5% of the innovations' variance between
 _MOST_STEPS = 10  # jumps that come oftener are the noise of a walk, which its changes remove
 _FEWEST_BEYOND = 5  # signs of fewer rows cannot reach 5%, and their mean would all but show them
+_SWELL = 2  # chance alone changes the loudness of one column of 100 rows by about this much
+_LONGEST_BATCH = 500  # it bounds the search, and a longer one is merely found in pieces
+_TRIAL = 4 * _LONGEST_BATCH  # rows that show whether the search of all is worth its time
 
 
 def likeliest_steps(
@@ -91,3 +94,79 @@ def _filtered(rows: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
     """By each phi; and differenced twice, for a series whose slope wanders."""
     every = [*(changes(rows, phi)[2:] for phi in _PHIS), np.diff(rows, 2, axis=0)]
     return [own / scale[2:] for own in every]
+
+
+def growth(
+    views: list[np.ndarray], present: list[np.ndarray], known: np.ndarray, time: np.ndarray
+) -> np.ndarray:
+    """(n, 1): the smooth scale of views that grow or fade together, or ones if no two do.
+
+    It has a mean square of one. Its log is a cubic in `time`, which runs from -1 to 1.
+    """
+    powers, logs = np.vander(time, 4), []
+    for view, there in zip(views, present, strict=True):
+        log, own, x = np.zeros((len(time), 1)), powers[there], known[there]
+        for _ in range(2):  # the first takes the growth of the covariates' effects for noise
+            scale = np.exp(log[there])
+            y, terms = view[there] / scale, np.hstack([x / scale, x, own])
+            # By second differences, since the first of a wandering slope swell and fade by chance.
+            left = loudness(changes(y, 1.0), changes(terms, 1.0), 1)
+            # Beyond a view's first and last rows, where a cubic would run wild, it stays level.
+            fitted = own @ np.linalg.lstsq(own, np.log(left))[0]
+            log += np.interp(time, time[there], fitted[:, 0])[:, None]
+        logs += [log] * bool(np.ptp(log) > np.log(_SWELL))
+    if len(logs) < 2 or np.ptp(log := np.mean(logs, axis=0)) < np.log(_SWELL):
+        return np.ones((len(time), 1))
+    return np.exp(log) / np.sqrt(np.mean(np.exp(2 * log)))
+
+
+def batches(series: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """The rows at which all columns take new levels, if that is likelier than autoregressions
+    about these `terms` of time. The columns should be close to uncorrelated."""
+    n, count, none = len(series), 1, np.zeros(0, int)
+    if n > _TRIAL and not len(batches(series[:_TRIAL], terms[:_TRIAL])):
+        return none
+    series = unit_columns(series - series.mean(axis=0))
+    # Few neighbours lie in different batches, so their differences give a first noise.
+    noise = np.mean(np.diff(series, axis=0) ** 2, axis=0) / 2 + RANK_TOLERANCE**2
+    for _ in range(2):
+        ratio = np.maximum(1 / (n * noise) - 1, 0)
+        # Saying which k of n rows start a batch takes about log(e n / k) for each.
+        starts, cost = _partition(series / np.sqrt(noise), ratio, 2 * np.log(np.e * n / count))
+        cost += n * np.sum(np.log(noise) - 1)
+        count, sizes = len(starts), np.diff(starts, append=n)
+        left = series - np.repeat(np.add.reduceat(series, starts) / sizes[:, None], sizes, axis=0)
+        noise = np.sum(left**2, axis=0) / max(n - count, 1) + RANK_TOLERANCE**2
+    rest = without(span := basis(np.column_stack([np.ones(n), terms])), series)
+    plain, about = (np.array([_autoregressive(one) for one in own.T]) for own in (series, rest))
+    # The terms' coefficients are priced as the levels are, by a variance that is fitted to them.
+    k = max(span.shape[1] - 1, 1)
+    gains = np.maximum((plain - about) / k, 1)
+    return starts[1:] if cost < np.sum(plain - k * (gains - 1 - np.log(gains))) else none
+
+
+def _autoregressive(one: np.ndarray) -> float:
+    """Akaike's criterion for the best number of lags, by the rows that have them all."""
+    n, most = len(one), int(np.log(len(one)))
+    rows = np.lib.stride_tricks.sliding_window_view(one, most + 1)[:, ::-1]
+    gains = np.cumsum((rows[:, 0] @ np.linalg.qr(rows[:, 1:])[0]) ** 2)
+    noise = np.maximum((rows[:, 0] @ rows[:, 0] - np.append(0, gains)) / len(rows), 0)
+    return float(np.min(n * np.log(noise + RANK_TOLERANCE**2) + 2 * np.arange(most + 1)))
+
+
+def _partition(series: np.ndarray, ratio: np.ndarray, price: float) -> tuple[np.ndarray, float]:
+    """The likeliest batches' first rows, by dynamic programming, and their deviance with a `price`
+    for each. The noise has a variance of one, and each column's levels have one of its `ratio`."""
+    n, sums = len(series), np.vstack([0 * series[:1], series.cumsum(axis=0)])
+    spread = 1 + np.arange(_LONGEST_BATCH, 0, -1)[:, None] * ratio
+    shrink, prices = ratio / spread, np.log(spread).sum(axis=1) + price
+    least, start = np.zeros(n + 1), np.zeros(n + 1, int)
+    for end in range(1, n + 1):
+        first = max(end - _LONGEST_BATCH, 0)
+        gains = np.einsum("nd,nd->n", (sums[end] - sums[first:end]) ** 2, shrink[-end:])
+        costs = least[first:end] + prices[-end:] - gains
+        least[end], start[end] = costs.min(), first + costs.argmin()
+    starts = [start[n]]
+    while starts[-1]:
+        starts.append(start[starts[-1]])
+    return np.array(starts[::-1]), float(least[n] + np.sum(series**2))

@@ -64,6 +64,9 @@ def notes(study: Study, source: Source, layout: Layout) -> list[str]:
     if timing.dependent:
         order = "in time" if "time" in source.structure else "in the order given"
         found = ["that", *["a trend"] * bool(timing.trend)]
+        found += [f"a {timing.growth:,.0f}-fold change of scale"] * (timing.growth > 1)
+        found += ["effects of the covariates that drift"] * timing.drift
+        found += [f"{timing.batches:,} stretches with levels of their own"] * bool(timing.batches)
         found += [f"a cycle of {period:.3g} steps" for period in timing.periods[:3]]
         changes = ["correlations", "loadings"] * timing.of_changes + ["coefficients"] * bool(
             timing.phi
@@ -74,6 +77,8 @@ def notes(study: Study, source: Source, layout: Layout) -> list[str]:
             + f" They are so persistent that {', '.join(changes)} are those of the changes from "
             "row to row."
             * bool(changes)
+            + " To test for a link between the stretches' levels too, pass them as groups."
+            * bool(timing.batches)
             + " If the rows are merely sorted, pass time=None, or what sorts them as a covariate."
             * ("time" not in source.structure)
         )

@@ -210,7 +210,9 @@ def _series(
     # Coefficients are not adjusted for time, so their limits must bear a trend as well.
     length, phi = runs(adjusted, lagged(adjusted, 1))
     unit, timing = clock.runs(length), Timing(dependent, phi=phi)
-    if n >= _SHORT:
+    # Binary views and working residuals have no scale of their own: it follows their mean.
+    graded = (np.any((np.fmin.reduce(y) < y) & (y < np.fmax.reduce(y))) for y in sample.ys)
+    if searched := n >= _SHORT and not any(sample.bounded) and all(graded):
         adjusted, growth = _steadied(adjusted, clock, sample.x)
         timing = timing._replace(growth=growth)
     series = [adjusted.views[m][order] for m in dependent]
@@ -222,12 +224,12 @@ def _series(
     if len(dependent) < 2:  # then the products of two views' rows are independent
         return levels, levels, unit, timing
 
-    if n >= _SHORT and (drift := _drift(levels, clock, dependent, sample.x[:, 1:])).size:
+    if searched and (drift := _drift(levels, clock, dependent, sample.x[:, 1:])).size:
         adjusted, levels = adjusted.given(drift), levels.given(drift)
         timing = timing._replace(drift=True)
     # Views that jump at the same rows have the same leading components, however they are filtered.
     leading = np.hstack([adjusted.space(m).vectors[order, : serial.LEADING] for m in dependent])
-    starts = trends.batches(leading, terms) if n >= _SHORT else []
+    starts = trends.batches(leading, terms) if searched else []
     if 0 < len(starts) <= min(levels.rows.df / 2, _MOST_CELLS / n):
         adjusted, levels = (own.given(back[:, None] >= starts) for own in (adjusted, levels))
         timing = timing._replace(batches=len(starts) + 1)

@@ -106,13 +106,16 @@ def growth(
     powers, logs = np.vander(time, 4), []
     for view, there in zip(views, present, strict=True):
         log, own, x = np.zeros((len(time), 1)), powers[there], known[there]
-        for _ in range(2):  # the first takes the growth of the covariates' effects for noise
+        for _ in range(6 * (len(own) > 2 * (x.shape[1] + 4))):  # each about halves the error
             scale = np.exp(log[there])
-            y, terms = view[there] / scale, np.hstack([x / scale, x, own])
             # By second differences, since the first of a wandering slope swell and fade by chance.
-            left = loudness(changes(y, 1.0), changes(terms, 1.0), 1)
+            terms = basis(np.diff(np.hstack([x / scale, x, own]), 2, axis=0))
+            left = without(terms, np.diff(view[there] / scale, 2, axis=0))
+            sizes = np.linalg.norm(unit_columns(left), axis=1, keepdims=True)
+            # In logs a few jumps count for little; and rows that repeat must not count for much.
+            sizes = np.log(sizes + np.median(sizes) / 10 + RANK_TOLERANCE)
             # Beyond a view's first and last rows, where a cubic would run wild, it stays level.
-            fitted = own @ np.linalg.lstsq(own, np.log(left))[0]
+            fitted = own @ np.linalg.lstsq(own[1:-1], sizes - sizes.mean())[0]
             log += np.interp(time, time[there], fitted[:, 0])[:, None]
         logs += [log] * bool(np.ptp(log) > np.log(_SWELL))
     if len(logs) < 2 or np.ptp(log := np.mean(logs, axis=0)) < np.log(_SWELL):

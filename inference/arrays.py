@@ -112,11 +112,13 @@ def _allowed() -> int:
 
 
 @contextmanager
-def threads_for(cells: int) -> Iterator[None]:
+def threads_for(cells: float) -> Iterator[None]:
     """One BLAS thread, unless the largest single table has so many `cells` that more pay."""
-    token = _workers.set(_allowed())
+    token = _workers.set(allowed := _allowed())
     try:
-        with _thread_pools().limit(limits=1 if cells < _WORTH_THREADS else None, user_api="blas"):
+        with _thread_pools().limit(
+            limits=1 if cells < _WORTH_THREADS else allowed, user_api="blas"
+        ):
             yield
     finally:
         _workers.reset(token)
@@ -125,8 +127,10 @@ def threads_for(cells: int) -> Iterator[None]:
 def side_by_side(function: Callable[..., _T], items: Iterable[Any], cells: float) -> list[_T]:
     """`map` over pieces of work of about so many `cells`, on threads where that pays."""
     items = list(items)
-    suits = len(items) > 1 and _LEAST_PIECE <= cells < _WORTH_THREADS
-    if not suits or (workers := min(_allowed(), _MOST_WORKERS)) < 2:
+    if cells >= _WORTH_THREADS:  # such a piece would keep Ctrl-C waiting, and hold much memory
+        with threads_for(cells):
+            return list(map(function, items))
+    if len(items) < 2 or cells < _LEAST_PIECE or (workers := min(_allowed(), _MOST_WORKERS)) < 2:
         return list(map(function, items))
 
     def alone(item: Any) -> _T:

@@ -156,7 +156,9 @@ def resolve(request: Request, data: Compressed, layout: Layout) -> tuple[Spec, l
     dear = kinds or data.gaps or data.x.shape[1] > sum(data.widths)
     if usual_method and (dear or not NOISES[model].correlated):
         # More work would only regroup weak private factors, which the default's tables do not use.
-        usual: dict[str, Any] = {"starts": 1, "tolerance": SETTLED / 10}
+        # A step that gains a hundredth of a nat a column moves a loading by about 0.05 sd.
+        tolerance = min(max(0.01 / data.n, SETTLED / 10), SETTLED)
+        usual: dict[str, Any] = {"starts": 1, "tolerance": tolerance}
         if "binary" in kinds and sum(data.widths) < _FEW_COLUMNS:
             del usual["tolerance"]
         options = replace(options, **usual | options.given(*usual))

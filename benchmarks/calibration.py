@@ -24,10 +24,10 @@ def quiet_fit(*arguments, **keywords):
     return pcca.fit(*arguments, progress=False, **keywords)
 
 
-def n_shared(views, covariates=None, **structure):
+def n_shared(views, covariates=None, likelihood="auto", **structure):
     """`pcca.fit(...).n_shared`. Tests alone decide that, so no model is fitted."""
     source = dataset.read(views, covariates, search=True, **structure)
-    return plan(source, Request()).study.shared.total
+    return plan(source, Request(likelihood=likelihood)).study.shared.total
 
 
 def coefficient_error(estimate, simulation):
@@ -150,7 +150,8 @@ def nulls():
     rows = [
         null_row(500, *shape, tails) for shape in shapes for tails in (None, "separate", "common")
     ]
-    rows += [null_row(500, 200, (6, 5, 4))]
+    rows += [null_row(500, 200, (6, 5, 4)), null_row(500, 200, (6,) * 10)]
+    rows += [null_row(500, 204, (100, 98)), null_row(500, 300, (120, 120))]
     rows += [null_row(500, n, c.widths, None, 0.2) for c in CASES.values() for n in (100, 400)]
     show("Nothing shared", rows)
 

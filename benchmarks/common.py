@@ -7,6 +7,7 @@ import time
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 HERE = Path(__file__).parent
@@ -65,6 +66,14 @@ def real_data(folder, name):
     }[name]
     table = read(file)
     return {"a": table[first.split()], "b": table[second.split()]}, table[covariates.split()]
+
+
+def halves(views, x, seed):
+    """Two (views, covariates), each with half of the rows that have the covariates."""
+    x = x.dropna()
+    parts = np.array_split(np.random.default_rng(seed).permutation(len(x)), 2)
+    labels = [x.index[np.sort(part)] for part in parts]
+    return [({k: v.reindex(own) for k, v in views.items()}, x.loc[own]) for own in labels]
 
 
 def seeds(*settings, runs):

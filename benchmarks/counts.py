@@ -9,14 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from calibration import covers, quiet_fit
+from calibration import covers, n_shared, quiet_fit
 from common import HERE, peer_python, real_data, run_named, seeds, show
 from scipy.special import xlogy
 from sklearn.metrics import roc_auc_score
-
-from pcca.inputs import dataset
-from pcca.planning import plan
-from pcca.spec import Request
 
 ALL_GAUSSIAN = defaultdict(lambda: "gaussian")  # for scmt, where mofapy2's Bernoulli fit diverges
 
@@ -68,11 +64,6 @@ def all_raised(seed, n_rows=150):
     rng = np.random.default_rng(seed)
     z = rng.standard_normal((n_rows, 1))
     return [rng.poisson(np.exp(1 + 0.2 * z), (n_rows, d)) for d in (4, 3)], None
-
-
-def n_shared(views, covariates, likelihood="auto"):
-    source = dataset.read(views, covariates, search=True)
-    return plan(source, Request(likelihood=likelihood)).study.shared.total
 
 
 def findings(runs=200):

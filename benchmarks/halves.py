@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from calibration import quiet_fit
-from common import HERE, peer_python, real_data, run_named, show
+from common import HERE, halves, peer_python, real_data, run_named, show
 from scipy.optimize import linear_sum_assignment
 
 from pcca.inference.data.compressed import regress
@@ -27,12 +27,6 @@ SPLITS = range(10)
 def study(name):
     views, x = real_data(sys.argv[1], name.split(",")[0])
     return dict(list(views.items())[: 2 if "two" in name else None]), x
-
-
-def halves(views, x, seed):
-    parts = np.array_split(np.random.default_rng(seed).permutation(len(x)), 2)
-    labels = [x.index[np.sort(part)] for part in parts]
-    return [({k: v.reindex(own) for k, v in views.items()}, x.loc[own]) for own in labels]
 
 
 def adjusted(table, x):

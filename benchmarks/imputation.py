@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from calibration import quiet_fit
-from common import HERE, best_time, peer_python, real_data, run_named, show
+from common import HERE, best_time, halves, peer_python, real_data, run_named, show
 from generators import hidden
 from sklearn.linear_model import RidgeCV
 
@@ -21,15 +21,6 @@ from pcca.models.simulate import HIGH, LOW, model_selection
 
 NAMES = ("breast_tcga", "liver", "cll")
 RIDGES = {"ridge": False, "ridge by column": True}
-
-
-def halves(views, covariates, seed):
-    """Two (views, covariates), each with the rows of half of the labels."""
-    labels = np.random.default_rng(seed).permutation(covariates.dropna().index)
-    return [
-        ({name: view.reindex(own) for name, view in views.items()}, covariates.loc[own])
-        for own in np.array_split(labels, 2)
-    ]
 
 
 def errors(estimate, truth, whole):

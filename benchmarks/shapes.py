@@ -67,13 +67,17 @@ def simulate(shape, rng):
 
 
 def process(command, patience=PATIENCE):
-    """Its seconds, and the last line that it printed; infinity if it was stopped or failed."""
+    """Its seconds, and the last line that it printed; infinity if it was stopped, and NaN if it
+    failed.
+    """
     start = time.perf_counter()
     try:
         how = {"env": COLD, "cwd": HERE, "text": True, "capture_output": True, "check": True}
         output = subprocess.run(list(map(str, command)), timeout=patience, **how).stdout
-    except subprocess.SubprocessError:
+    except subprocess.TimeoutExpired:
         return np.inf, ""
+    except subprocess.CalledProcessError:
+        return np.nan, ""
     return time.perf_counter() - start, output.splitlines()[-1]
 
 
@@ -99,7 +103,12 @@ def measured(shape, rng, peers=True):
         for tool in ("mofapy2", "cca-zoo") if peers else ():
             # Only the faster one counts, so the second is stopped at the first's time.
             row[tool] = process([peer_python(), HERE / "whole.py", tool, path], least)[0]
-            least = min(least, row[tool])
+            least = np.fmin(least, row[tool])
+        least = (
+            np.nan
+            if np.isnan([row.get(tool, 0) for tool in ("mofapy2", "cca-zoo")]).all()
+            else least
+        )
     row |= {"peer": least, "ratio": row["pcca"] / least} if peers else {}
     print(row, file=sys.stderr, flush=True)
     return row
@@ -110,7 +119,8 @@ def random_shapes():
     rng = np.random.default_rng(seed)
     rows = [measured(shape, rng) for shape in [drawn(rng) for _ in range(count)]]
     slow = pd.DataFrame(rows).query("peer >= 3")
-    python, command = (np.exp(np.log(slow[way] / slow.peer).mean()) for way in ("pcca", "command"))
+    ratios = np.log(slow[["pcca", "command"]].div(slow.peer, axis=0))
+    python, command = np.exp(ratios.mean(skipna=False))
     show(
         f"Seconds. Of a peer's 3 or more, we take {python:.2f}, and {command:.2f} by command",
         rows,

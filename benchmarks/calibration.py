@@ -119,6 +119,26 @@ def counts():
     show("The shared count", rows)
 
 
+def joint_count_row(n_rows, n_views, factors, loading, absent=0.0, runs=100):
+    counts = []
+    for rng in map(np.random.default_rng, seeds("joint", n_rows, n_views, factors, runs=runs)):
+        loadings = rng.normal(0, loading, (n_views, factors, 5))
+        views = rng.standard_normal((n_rows, factors)) @ loadings
+        views += rng.standard_normal(views.shape)
+        views[rng.random((n_views, n_rows)) < absent] = np.nan
+        counts.append(n_shared(list(views)))
+    row = {"rows": n_rows, "views": n_views, "shared": factors, "sd": loading, "absent": absent}
+    return row | {
+        "right": np.mean(np.equal(counts, factors)),
+        "too many": np.mean(np.greater(counts, factors)),
+    }
+
+
+def joint_counts():
+    settings = [(400, 8, 2, 0.7), (120, 6, 1, 0.35), (160, 10, 2, 0.35), (120, 10, 1, 0.7, 0.4)]
+    show("Factors common to views of 5 columns", [joint_count_row(*one) for one in settings])
+
+
 def finds_something(views, covariates):
     return n_shared(views, covariates) > 0
 
@@ -158,4 +178,4 @@ def nulls():
 
 if __name__ == "__main__":
     studies = [coverage, coverage_with_gaps, coverage_with_absent_views]
-    run_named([*studies, counts, nulls])
+    run_named([*studies, counts, joint_counts, nulls])

@@ -1,28 +1,18 @@
 """One spelling for NumPy and JAX, so that each update is written once."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
 from functools import cache
 from importlib import import_module
 from itertools import accumulate, pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+
+from pcca.inference.threads import side_by_side
 
 Array = Any
 LOG_2PI = float(np.log(2 * np.pi))
 _PLAIN = (np.ndarray, np.generic, float, int, type(None))
-# Products of smaller tables end within milliseconds. On a busy machine, BLAS can wait ten times
-# as long for each of its threads, so those get one, and independent pieces run side by side.
-_WORTH_THREADS = 4_000_000
-_LEAST_PIECE = 30_000  # cells; with fewer, threads would only take turns at Python's lock
 _IN_CACHE = 250_000  # values of a stack of small matrices to work on at a time
-_MOST_WORKERS = 4  # each holds a piece's arrays, and Python's own share leaves little for a fifth
-_workers: ContextVar[int | None] = ContextVar("workers", default=None)
-_T = TypeVar("_T")
 
 
 def namespace(*arrays: Array) -> Any:
@@ -98,49 +88,3 @@ def add_at(size: int, index: np.ndarray, values: Array) -> Array:
     if xp is np:
         return np.bincount(index.ravel(), values.ravel(), size)
     return xp.zeros(size).at[index].add(values)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def _allowed() -> int:
-    """As many threads as the user lets BLAS have."""
-    blas = _thread_pools().select(user_api="blas").info
-    return _workers.get() or min((own["num_threads"] for own in blas()), default=1)
-
-
-@contextmanager
-def threads_for(cells: float) -> Iterator[None]:
-    """One BLAS thread, unless the largest single table has so many `cells` that more pay."""
-    token = _workers.set(allowed := _allowed())
-    try:
-        with _thread_pools().limit(
-            limits=1 if cells < _WORTH_THREADS else allowed, user_api="blas"
-        ):
-            yield
-    finally:
-        _workers.reset(token)
-
-
-def side_by_side(function: Callable[..., _T], items: Iterable[Any], cells: float) -> list[_T]:
-    """`map` over pieces of work of about so many `cells`, on threads where that pays."""
-    items = list(items)
-    if cells >= _WORTH_THREADS:  # such a piece would keep Ctrl-C waiting, and hold much memory
-        with threads_for(cells):
-            return list(map(function, items))
-    if len(items) < 2 or cells < _LEAST_PIECE or (workers := min(_allowed(), _MOST_WORKERS)) < 2:
-        return list(map(function, items))
-
-    def alone(item: Any) -> _T:
-        _workers.set(1)
-        return function(item)
-
-    with threads_for(0), ThreadPoolExecutor(workers) as pool:
-        try:
-            # Each runs in the caller's context, which holds NumPy's handling of errors.
-            started = [pool.submit(copy_context().run, alone, item) for item in items]
-            return [own.result() for own in started]
-        finally:
-            pool.shutdown(cancel_futures=True)

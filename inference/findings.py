@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.arrays import side_by_side, threads_for
 from pcca.inference.evidence import count, loadings, members, sandwich
 from pcca.inference.evidence.judge import Judge
 from pcca.inference.evidence.reach import Measured, can_hold_out
@@ -16,6 +15,7 @@ from pcca.inference.spec import Spec
 from pcca.inference.summaries import canonical
 from pcca.inference.summaries.components import Components
 from pcca.inference.summaries.estimates import Bracket, Drawn, Estimate, Reach, Spread
+from pcca.inference.threads import side_by_side, threads_for
 
 
 class Findings(NamedTuple):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pcca.inference.arrays import triangle_of
+from pcca.inference.threads import stop_if_abandoned
 
 # Cross-products resolve singular values down to about 1e-8 of the largest; keep clear of that.
 RANK_TOLERANCE = 1e-6
@@ -61,6 +62,7 @@ def unit_columns(rows: np.ndarray) -> np.ndarray:
 
 def principal(rows: np.ndarray, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Left singular vectors and singular values, up to the numerical rank or the `most` leading."""
+    stop_if_abandoned()
     if most is not None and min(rows.shape) > max(_EXACT_UP_TO, 3 * most):
         span = _leading_span(rows, most)
         vectors, values = principal(span.T @ rows, most)

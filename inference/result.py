@@ -5,7 +5,6 @@ from functools import cached_property, partial
 from typing import Any
 
 from pcca.inference import findings
-from pcca.inference.arrays import threads_for
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.evidence import count, forecast, private
 from pcca.inference.evidence.count import Count
@@ -18,6 +17,7 @@ from pcca.inference.methods.run import run
 from pcca.inference.posterior import Params, Posterior
 from pcca.inference.spec import Spec, Track, silently
 from pcca.inference.summaries import mixing
+from pcca.inference.threads import threads_for
 
 _LABELS = {
     "findings": "Finding the limits",

@@ -170,3 +170,13 @@ def test_counts_are_right(case, n_rows):
 
 def test_one_dimension_is_seldom_counted_as_more():
     assert calibration.count_row(LOW._replace(n_shared=1), 50, 60, n_private=1)["too many"] <= 0.1
+
+
+def test_a_weak_dimension_of_many_views_counts_once():
+    """Only some pairs pass, and those need not be connected."""
+    counts = []
+    for rng in map(np.random.default_rng, range(20)):
+        z = rng.standard_normal((100, 1))
+        views = 0.35 * z * rng.standard_normal((8, 1, 5)) + rng.standard_normal((8, 100, 5))
+        counts.append(calibration.n_shared(list(views)))
+    assert np.bincount(counts)[1] >= 15

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.arrays import side_by_side
 from pcca.inference.data.sample import Sample
 from pcca.inference.evidence.filling import Doubt, from_itself
 from pcca.inference.linalg import (
@@ -20,6 +19,7 @@ from pcca.inference.linalg import (
     unit_columns,
     without,
 )
+from pcca.inference.threads import side_by_side
 
 MOST_FLIPPED = 200  # each flip costs the cube of a view's width
 _STACK = 128  # units at a time: enough to outweigh Python's time, and few enough to stay in cache

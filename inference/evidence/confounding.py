@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc
 
-from pcca.inference.arrays import side_by_side
 from pcca.inference.data.compressed import regress
 from pcca.inference.data.terms import CURVES, Added, Term, curve, evaluate, has_step
 from pcca.inference.evidence.adjusted import FEW, Adjusted, Rows
@@ -28,6 +27,7 @@ from pcca.inference.linalg import (
     unit_columns,
     without,
 )
+from pcca.inference.threads import side_by_side
 
 _CLEAR = 0.05  # for the view that shows a term best, shared among all the candidates
 _FAINT = 0.1  # for a second view; what shows less than this is the size of chance

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcca.inference.arrays import side_by_side
 from pcca.inference.data.compressed import by_pattern, compress
 from pcca.inference.data.sample import Sample
 from pcca.inference.methods import climbing, latent
@@ -14,6 +13,7 @@ from pcca.inference.methods.updates import Given
 from pcca.inference.parts import NOISES
 from pcca.inference.posterior import Params, ViewParams
 from pcca.inference.spec import SETTLED, Climbing, Spec, model_for
+from pcca.inference.threads import side_by_side
 from pcca.models.priors import default_hyper
 
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcca.inference.arrays import side_by_side
 from pcca.inference.evidence.adjusted import Adjusted, Rows
 from pcca.inference.linalg import RANK_TOLERANCE, is_tall, root, shortened
+from pcca.inference.threads import side_by_side
 
 FOLDS = 10  # a refit then sees 90% of the rows, and reaches nearly what the whole fit does
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.arrays import threads_for
 from pcca.inference.evidence import kernels
 from pcca.inference.evidence.folds import FOLDS, deal
 from pcca.inference.evidence.regressions import Axes, Blocks, Centred, Ridge, conditioned
@@ -18,6 +17,7 @@ from pcca.inference.linalg import TINY
 from pcca.inference.posterior import Params, Posterior, working
 from pcca.inference.spec import Spec
 from pcca.inference.summaries.conditional import each_from_the_rest
+from pcca.inference.threads import threads_for
 
 # What a cell is predicted from: the covariates alone, other views too, or its own view too.
 ALONE, ACROSS, WITHIN = range(3)

@@ -9,9 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcca.inference.arrays import Array, side_by_side
+from pcca.inference.arrays import Array
 from pcca.inference.evidence.adjusted import Adjusted, Rows
 from pcca.inference.linalg import RANK_TOLERANCE, TINY, basis, lengths, principal, remainder
+from pcca.inference.threads import side_by_side
 
 
 def between_and_within(whole: Adjusted, judged: int | None = None) -> dict[str, Adjusted]:

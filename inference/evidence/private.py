@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.arrays import side_by_side, threads_for
 from pcca.inference.evidence import loadings
 from pcca.inference.evidence.adjusted import Adjusted
 from pcca.inference.evidence.folds import Folds, deal
@@ -13,6 +12,7 @@ from pcca.inference.linalg import EDGE_MARGIN, RANK_TOLERANCE, TINY, lengths, ma
 from pcca.inference.summaries.canonical import signs
 from pcca.inference.summaries.components import Components
 from pcca.inference.summaries.estimates import Spread
+from pcca.inference.threads import side_by_side, threads_for
 
 _MOST = 5  # of each view: they are there to be looked at
 _SPAN = 4 * _MOST  # a refit's axes mix with their neighbours, and hardly with any further down

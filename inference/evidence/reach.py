@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.arrays import side_by_side
 from pcca.inference.evidence.adjusted import Adjusted, Rows
 from pcca.inference.evidence.refits import Candidate
 from pcca.inference.evidence.tests import LEAST_DF
 from pcca.inference.linalg import TINY, unit_columns, without
 from pcca.inference.summaries import canonical
 from pcca.inference.summaries.estimates import Bracket, Reach, fisher
+from pcca.inference.threads import side_by_side
 
 
 def can_hold_out(rows: Rows) -> bool:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.arrays import side_by_side
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.evidence import groups, ridge, sparse
 from pcca.inference.evidence.adjusted import MOST_FLIPPED
@@ -18,6 +17,7 @@ from pcca.inference.parts.isotropic import Isotropic
 from pcca.inference.posterior import Params, Posterior, stack
 from pcca.inference.spec import SETTLED, Climbing, Spec, silently
 from pcca.inference.summaries import canonical
+from pcca.inference.threads import side_by_side
 
 # With under three rows a column, any useful penalty all but removes the later components.
 MOST_AXES = MOST_FLIPPED

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from pcca.inference.arrays import side_by_side
 from pcca.inference.data.compressed import regress
 from pcca.inference.data.links import Linked
 from pcca.inference.evidence.adjusted import Rows
@@ -15,6 +14,7 @@ from pcca.inference.linalg import RANK_TOLERANCE, TINY, alike, basis, grams, wit
 from pcca.inference.parts.cells import through
 from pcca.inference.posterior import Params, ViewParams, working
 from pcca.inference.summaries.estimates import Spread
+from pcca.inference.threads import side_by_side
 from pcca.models.links import LINK_SD
 from pcca.models.priors import Hyper
 

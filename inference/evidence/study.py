@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.arrays import threads_for
 from pcca.inference.data.sample import Sample
 from pcca.inference.evidence import count, ordered, serial, taming
 from pcca.inference.evidence.adjusted import Adjusted, adjust
@@ -14,6 +13,7 @@ from pcca.inference.evidence.serial import Clock
 from pcca.inference.evidence.tests import LEVEL, PairTest, Tester
 from pcca.inference.spec import Spec
 from pcca.inference.summaries.canonical import pairs
+from pcca.inference.threads import threads_for
 
 
 class Design(NamedTuple):
@@ -97,4 +97,4 @@ def _tested(
     tester: Tester, views: Adjusted, blocks: np.ndarray | None
 ) -> tuple[list[PairTest], Count]:
     found = tester.test(views, blocks)
-    return [own.test for own in found], count.by_tests(found, views.views, tester.level)
+    return [own.test for own in found], count.by_tests(found, views, tester.level)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcca.inference.arrays import side_by_side
 from pcca.inference.evidence import sparse
 from pcca.inference.evidence.adjusted import FEW, MOST_FLIPPED, Adjusted, Rows
 from pcca.inference.evidence.classical import Tests
@@ -16,6 +15,7 @@ from pcca.inference.evidence.stepwise import Stepwise
 from pcca.inference.evidence.taming import evened
 from pcca.inference.spec import Spec, Unsuitable
 from pcca.inference.summaries.canonical import pairs
+from pcca.inference.threads import side_by_side
 
 LEVEL = 0.05
 NO_TEST = "none: too few rows have both views"

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pcca.inference.threads import stop_if_abandoned
+
 
 class Stopping(NamedTuple):
     """Stop once a step gains less than `absolute + relative * |objective|`."""
@@ -26,6 +28,7 @@ def path(step: Callable[[Any], tuple], state: Any, stop: Stopping, limit: int) -
     """Apply `step`, which returns a state and its objective. A breakdown ends in NaN."""
     trace, small = np.array([-np.inf]), False
     while len(trace) <= limit and not small and not np.isnan(trace[-1]):
+        stop_if_abandoned()
         try:
             with np.errstate(divide="raise", over="raise", invalid="raise"):
                 state, value = step(state)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcca.inference.arrays import LOG_2PI, Array, block_diag, namespace, threads_for
+from pcca.inference.arrays import LOG_2PI, Array, block_diag, namespace
 from pcca.inference.data.compressed import Compressed, Regression
 from pcca.inference.linalg import bartlett
 from pcca.inference.methods import latent, updates
@@ -21,6 +21,7 @@ from pcca.inference.parts import forms
 from pcca.inference.parts.full import Full
 from pcca.inference.posterior import PREDICTIVE_DRAWS, Draws, Params, Posterior, ViewParams, stack
 from pcca.inference.spec import Climbing, Spec
+from pcca.inference.threads import threads_for
 
 _QUICK = Climbing(starts=1, tolerance=1e-8, max_iterations=50_000)
 # The share of a view's variance, in any direction, that stays noise so that Psi has an inverse.

@@ -12,11 +12,11 @@ import pandas as pd
 from pcca import forking
 from pcca.errors import InputError, listed
 from pcca.inference import calibration
-from pcca.inference.arrays import threads_for
 from pcca.inference.calibration import KEPT
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.posterior import Params, apply
 from pcca.inference.spec import Spec, Unsuitable, silently
+from pcca.inference.threads import threads_for
 from pcca.inputs import dataset
 from pcca.inputs.layout import Layout
 from pcca.inputs.standardise import standardise

@@ -77,6 +77,8 @@ def notes(study: Study, source: Source, layout: Layout) -> list[str]:
             + f" They are so persistent that {', '.join(changes)} are those of the changes from "
             "row to row."
             * bool(changes)
+            + " Scores and predictions do not know a row's time, so they keep its trend and level."
+            * bool(timing.trend or timing.batches or timing.growth > 1)
             + " To test for a link between the stretches' levels too, pass them as groups."
             * bool(timing.batches)
             + " If the rows are merely sorted, pass time=None, or what sorts them as a covariate."

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 from pcca import design, resuming
 from pcca.errors import InputError, listed
 from pcca.fitted import Fit
-from pcca.inference.arrays import threads_for
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.data.sample import Sample
 from pcca.inference.evidence.reach import can_hold_out
 from pcca.inference.evidence.study import Study, examine
 from pcca.inference.spec import Spec, Unsuitable
 from pcca.inference.summaries.canonical import pairs
+from pcca.inference.threads import threads_for
 from pcca.inputs import codes, likelihoods
 from pcca.inputs.dataset import Source
 from pcca.inputs.layout import Layout

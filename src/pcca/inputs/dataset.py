@@ -9,10 +9,10 @@ import pandas as pd
 
 from pcca import limits
 from pcca.errors import InputError
-from pcca.inference.arrays import threads_for
 from pcca.inference.data.digest import Digest, digest
 from pcca.inference.data.terms import Added
 from pcca.inference.evidence import confounding
+from pcca.inference.threads import threads_for
 from pcca.inputs import annotations, codes, screening, structure
 from pcca.inputs import covariates as encoder
 from pcca.inputs.covariates import Encoding

@@ -8,13 +8,13 @@ import pandas as pd
 
 from pcca import design
 from pcca.errors import InputError
-from pcca.inference.arrays import threads_for
 from pcca.inference.data.digest import Digest
 from pcca.inference.evidence import association, confounding
 from pcca.inference.evidence.members import false_discovery_rates
 from pcca.inference.evidence.study import Design
 from pcca.inference.evidence.tests import LEAST_DF
 from pcca.inference.linalg import basis
+from pcca.inference.threads import threads_for
 from pcca.inputs import annotations, outcomes, structure
 from pcca.inputs.dataset import Rows, Source
 from pcca.results.prediction import Predictor

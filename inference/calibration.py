@@ -11,7 +11,7 @@ from pcca.inference.data.sample import from_arrays
 from pcca.inference.methods.run import run
 from pcca.inference.posterior import Params, flatten
 from pcca.inference.spec import Spec, Unsuitable
-from pcca.inference.summaries.conditional import condition
+from pcca.inference.summaries.conditional import log_density
 
 # Few enough to lie far apart in a chain; the outermost two then bound a 90% interval.
 KEPT = 19
@@ -60,7 +60,7 @@ def log_likelihood(params: Params, x: np.ndarray, ys: list[np.ndarray]) -> np.nd
     """The Gaussian density of the centred rows under each (chain, draw). A method that ignored
     the data would pass on every function of the parameters alone, but not on this."""
     flat = tuple(view._replace(mean=0 * view.mean) for view in flatten(params))
-    density = condition(flat, x - x.mean(axis=0), [y - y.mean(axis=0) for y in ys]).log_density
+    density = log_density(flat, x - x.mean(axis=0), [y - y.mean(axis=0) for y in ys])
     return density.sum(axis=1).reshape(params[0].mean.shape[:2])
 
 

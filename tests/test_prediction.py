@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 import pcca
 from pcca.inference.posterior import ViewParams
-from pcca.inference.summaries.conditional import condition
+from pcca.inference.summaries.conditional import log_density, moments
 from pcca.sklearn import PartialCCA
 
 
@@ -40,14 +40,16 @@ def test_conditioning_equals_the_dense_gaussian(full):
     mu, w_x, w_z = map(np.concatenate, zip(*parts, strict=True))
     x, y = rng.standard_normal((30, 2)), rng.standard_normal((30, 7))
     y[:, 1:][rng.random((30, 6)) < 0.5] = np.nan
-    ours, joint = condition(params, x, [y[:, :4], y[:, 4:]]), w_z @ w_z.T + block_diag(*noises)
+    ys, joint = [y[:, :4], y[:, 4:]], w_z @ w_z.T + block_diag(*noises)
+    means, variances = map(np.hstack, zip(*moments(params, x, ys), strict=True))
+    (densities,) = log_density(params, x, ys)
     for n, row in enumerate(y):
         seen, mean = ~np.isnan(row), mu + w_x @ x[n]
         gain = joint[:, seen] @ np.linalg.inv(joint[np.ix_(seen, seen)])
-        np.testing.assert_allclose(ours.mean[n], mean + gain @ (row - mean)[seen])
-        np.testing.assert_allclose(ours.variance[n], np.diag(joint - gain @ joint[seen]), atol=1e-9)
+        np.testing.assert_allclose(means[n], mean + gain @ (row - mean)[seen])
+        np.testing.assert_allclose(variances[n], np.diag(joint - gain @ joint[seen]), atol=1e-9)
         normal = stats.multivariate_normal(mean[seen], joint[np.ix_(seen, seen)])
-        assert ours.log_density[0, n] == pytest.approx(normal.logpdf(row[seen]))
+        assert densities[n] == pytest.approx(normal.logpdf(row[seen]))
 
 
 def test_predictions_are_in_the_users_units_and_cover(split):

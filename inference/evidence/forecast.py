@@ -16,7 +16,7 @@ from pcca.inference.evidence.study import Study
 from pcca.inference.linalg import TINY
 from pcca.inference.posterior import Params, Posterior, working
 from pcca.inference.spec import Spec
-from pcca.inference.summaries.conditional import each_from_the_rest
+from pcca.inference.summaries.conditional import Moments, each_from_the_rest
 from pcca.inference.threads import threads_for
 
 # What a cell is predicted from: the covariates alone, other views too, or its own view too.
@@ -44,8 +44,8 @@ class Forecast(NamedTuple):
     rules: list[list[Rule]]
     n_rows: int
 
-    def fill(self, model: Params, x: np.ndarray, ys: Blocks) -> tuple[np.ndarray, np.ndarray]:
-        """The cells' means and variances, side by side: as given and zero, where observed."""
+    def fill(self, model: Params, x: np.ndarray, ys: Blocks) -> list[Moments]:
+        """Each view's means and variances: as given and zero, where observed."""
         means, variances = conditioned(model, x, ys)
         has = np.array([~np.isnan(y).all(axis=1) for y in ys])
         for m, (y, mean, variance) in enumerate(zip(ys, means, variances, strict=True)):
@@ -59,7 +59,8 @@ class Forecast(NamedTuple):
                 mean[rows] = np.where(gaps[rows], mixed + lost * (plain - mixed), y[rows])
                 worse = np.maximum(self.rules[m][ALONE].error - rule.error, 0)
                 variance[rows] = gaps[rows] * (rule.error + lost * worse)
-        return np.hstack(means), np.hstack(variances) * self._remoteness(x)[:, None]
+        remoteness = self._remoteness(x)[:, None]
+        return [(mean, own * remoteness) for mean, own in zip(means, variances, strict=True)]
 
     def _fallback(
         self, m: int, rule: Rule, blocks: Blocks, nominal: np.ndarray

@@ -9,7 +9,7 @@ import numpy as np
 
 from pcca.inference.linalg import basis, count_spikes, principal, without
 from pcca.inference.posterior import Params, ViewParams, stack
-from pcca.inference.summaries.conditional import condition
+from pcca.inference.summaries.conditional import moments
 
 Blocks = list[np.ndarray]
 _MOST_AXES = 100  # in float32 they then take 20 MB for 50,000 columns
@@ -18,8 +18,8 @@ _IN_USE = 0.1  # a factor with less explains under 1% of a single column's noise
 
 def conditioned(params: Params, x: np.ndarray, ys: Blocks) -> tuple[Blocks, Blocks]:
     """Each view's means and variances under one set of parameters."""
-    out, edges = condition(stack([params]), x, ys), np.cumsum([y.shape[1] for y in ys[:-1]])
-    return np.split(out.mean, edges.astype(int), 1), np.split(out.variance, edges.astype(int), 1)
+    means, variances = zip(*moments(stack([params]), x, ys), strict=True)
+    return list(means), list(variances)
 
 
 class Ridge(NamedTuple):

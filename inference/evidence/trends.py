@@ -135,7 +135,7 @@ def batches(series: np.ndarray, terms: np.ndarray) -> np.ndarray:
     for _ in range(2):
         ratio = np.maximum(1 / (n * noise) - 1, 0)
         # Saying which k of n rows start a batch takes about log(e n / k) for each.
-        starts, cost = _partition(series / np.sqrt(noise), ratio, 2 * np.log(np.e * n / count))
+        starts, cost = _partition(series / np.sqrt(noise), ratio, 2 + 2 * np.log(n / count))
         cost += n * np.sum(np.log(noise) - 1)
         count, sizes = len(starts), np.diff(starts, append=n)
         left = series - np.repeat(np.add.reduceat(series, starts) / sizes[:, None], sizes, axis=0)

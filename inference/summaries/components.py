@@ -7,7 +7,7 @@ import numpy as np
 from pcca.inference.parts import forms
 from pcca.inference.posterior import Params, apply
 from pcca.inference.summaries import canonical
-from pcca.inference.summaries.conditional import condition
+from pcca.inference.summaries.conditional import moments, projected
 
 
 class Components(NamedTuple):
@@ -28,16 +28,15 @@ class Components(NamedTuple):
 
     def scores(self, point: Params, x: np.ndarray, ys: list[np.ndarray]) -> np.ndarray:
         """The components' expected values, given whichever cells each row has."""
-        one = apply(lambda a: a[None], point)
         if self.strengths is None:
-            return condition(one, x, ys).solved @ np.vstack(self.loadings)
+            return projected(point, x, ys, self.loadings)
         # Each view's variate measures the component with its own error.
-        total, precision = 0.0, 1.0
+        total, precision, one = 0.0, 1.0, apply(lambda a: a[None], point)
         for view, own, y, w, r in zip(point, one, ys, self.weights, self.strengths, strict=True):
             gaps = np.isnan(y)
             present, whole = ~gaps.all(axis=1), np.nan_to_num(y)
             if (partial := present & gaps.any(axis=1)).any():
-                whole[partial] = condition((own,), x[partial], [y[partial]]).mean
+                whole[partial] = moments((own,), x[partial], [y[partial]])[0][0]
             gain = present[:, None] * r / np.maximum(1 - r**2, 1e-12)
             total += gain * ((whole - view.fitted(x.T).T) @ w)
             precision += gain * r

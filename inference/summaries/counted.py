@@ -9,7 +9,7 @@ from pcca.inference.methods import latent
 from pcca.inference.parts.cells import through
 from pcca.inference.parts.logistic import Local, Sites, averaged
 from pcca.inference.posterior import Params, ViewParams
-from pcca.inference.summaries.conditional import Under, each, posed, under
+from pcca.inference.summaries.conditional import Moments, Under, each, mixture, posed
 
 _STEPS = 30  # of the weights, which settle in about ten
 _SETTLED = 1e-3  # of a standard deviation of z
@@ -31,26 +31,21 @@ class _Rows:
         scale = self.linked[m].scale
         return params[m].fitted(self.x.T).T * scale, params[m].loadings * scale[:, None]
 
-    def given(self, params: Params, sites: dict[int, Sites]) -> Under:
-        """Its density is the Gaussian cells' under q(z), less q's divergence from N(0, I)."""
+    def given(self, params: Params, sites: dict[int, Sites]) -> tuple[Under, np.ndarray]:
+        """And the precision that the sites give z."""
         n, k = len(self.x), params[0].loadings.shape[1]
         precision, linear = np.zeros((n, k, k)), np.zeros((n, k))
         for m, cells in sites.items():
             gram, pull = cells.on_factors(*self._line(params, m))
             precision += gram
             linear += pull
-        own = under(
-            self.problem, tuple(params[m] for m in self.plain), (precision + np.eye(k), linear)
-        )
-        spread = np.sum(precision @ own.z.root * own.z.root, axis=(1, 2))
-        return own._replace(log_density=own.log_density + spread / 2)
+        plain = tuple(params[m] for m in self.plain)
+        return Under(self.problem, plain, (precision + np.eye(k), linear)), precision
 
-    def predictors(
-        self, params: Params, z: latent.Rows
-    ) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    def predictors(self, params: Params, z: latent.Rows) -> dict[int, Moments]:
         """Their means and variances."""
-        lines, covariance = {m: self._line(params, m) for m in self.linked}, z.root @ z.root.mT
-        return {m: (at + z.mean @ w.T, through(w, covariance)) for m, (at, w) in lines.items()}
+        lines = {m: self._line(params, m) for m in self.linked}
+        return {m: (at + z.mean @ w.T, through(w, z.covariance)) for m, (at, w) in lines.items()}
 
     def local(self, params: Params, z: latent.Rows) -> dict[int, Local]:
         return {
@@ -59,10 +54,10 @@ class _Rows:
         }
 
     def sites(self, params: Params) -> dict[int, Sites]:
-        z = self.given(params, {}).z
+        z = self.given(params, {})[0].z
         sites = {m: own.cautious() for m, own in self.local(params, z).items()}
         for _ in range(_STEPS):
-            before, z = z, self.given(params, sites).z
+            before, z = z, self.given(params, sites)[0].z
             # A first step from a count far above its mean can overshoot without limit.
             longest = np.abs(move := z.mean - before.mean).max(axis=1, keepdims=True)
             z = z._replace(mean=before.mean + move / np.maximum(longest, 1))
@@ -91,10 +86,10 @@ def log_density(
     rows, out = _Rows(x, ys, linked), []
     sites = rows.sites(point)
     for params in each(draws):
-        own = rows.given(params, sites)
-        out.append(
-            own.log_density + sum(one.log_density for one in rows.local(params, own.z).values())
-        )
+        own, precision = rows.given(params, sites)
+        # The Gaussian cells' density under q(z), less q's divergence from N(0, I).
+        plain = own.log_density() + np.sum(precision * own.z.covariance, axis=(1, 2)) / 2
+        out.append(plain + sum(one.log_density for one in rows.local(params, own.z).values()))
     return np.array(out)
 
 
@@ -104,18 +99,19 @@ def moments(
     x: np.ndarray,
     ys: list[np.ndarray],
     linked: Sequence[Linked | None],
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
+) -> list[Moments]:
     """Over the draws, the mean and variance of each Gaussian cell, and of each linked cell's
     linear predictor."""
-    rows, count = _Rows(x, ys, linked), len(draws[0].mean)
-    sites, (means, squares) = rows.sites(point), ([np.zeros(y.shape) for y in ys] for _ in range(2))
-    for params in each(draws):
-        own = rows.given(params, sites)
-        found = dict(zip(rows.plain, zip(own.means, own.variances, strict=True), strict=True))
-        for m, (mean, variance) in (found | rows.predictors(params, own.z)).items():
-            means[m] += mean / count
-            squares[m] += (variance + mean**2) / count
-    return means, [np.maximum(s - mean**2, 0) for s, mean in zip(squares, means, strict=True)]
+    rows = _Rows(x, ys, linked)
+    sites = rows.sites(point)
+
+    def under(params: Params) -> list[Moments]:
+        own = rows.given(params, sites)[0]
+        found = {m: own.moments(at) for at, m in enumerate(rows.plain)}
+        found |= rows.predictors(params, own.z)
+        return [found[m] for m in range(len(ys))]
+
+    return mixture(map(under, each(draws)))
 
 
 def expected(own: Linked, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:

@@ -100,12 +100,13 @@ class Files:
 
 
 def _matching(pattern: str, columns: list[Column]) -> list[Column]:
+    spelt, folded = spelling(pattern), pattern.casefold()
     return (
         [c for c in columns if c[1] == pattern]
-        or [c for c in columns if c[1].casefold() == pattern.casefold()]
-        or [c for c in columns if spelling(c[1]) == spelling(pattern) and "*" not in pattern]
+        or [c for c in columns if c[1].casefold() == folded]
+        or [c for c in columns if "*" not in pattern and spelling(c[1]) == spelt]
         or [c for c in columns if fnmatchcase(c[1], pattern)]
-        or [c for c in columns if fnmatchcase(c[1].casefold(), pattern.casefold())]
+        or [c for c in columns if fnmatchcase(c[1].casefold(), folded)]
     )
 
 

@@ -52,10 +52,9 @@ class Block(NamedTuple):
 
     def restore(self, values: np.ndarray, x: np.ndarray) -> np.ndarray:
         """All the user's columns, in the user's units, which a linked view's `values` have."""
-        out = np.tile(self.mean, (len(values), 1))
-        out[:, self.used] += values if self.link else values * self.scale
-        out[:, np.setdiff1d(np.arange(len(self.columns)), self.used)] += x @ self.fixed.T
-        return out
+        order = np.append(self.used, np.setdiff1d(np.arange(len(self.columns)), self.used))
+        parts = values if self.link else values * self.scale, x @ self.fixed.T
+        return np.hstack(parts).take(np.argsort(order), axis=1) + self.mean
 
 
 class Layout(NamedTuple):

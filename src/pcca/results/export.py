@@ -12,7 +12,7 @@ from pcca.errors import InputError, listed
 from pcca.inference.parts import forms
 from pcca.inference.posterior import Draws, Params, flatten
 from pcca.inference.summaries import canonical, counted
-from pcca.inference.summaries.conditional import condition
+from pcca.inference.summaries.conditional import log_density
 from pcca.inference.summaries.estimates import Drawn
 from pcca.inputs.dataset import Rows
 from pcca.inputs.layout import Block, Layout
@@ -202,7 +202,7 @@ def _rows(fit: Tables, draws: Draws, wanted: list[str]) -> dict[str, Any]:
             point = fit._result.posterior.point
             density = counted.log_density(point, flatten(params), x, ys, rows.linked)
         elif density is None:
-            density = condition(flatten(params), x, ys).log_density
+            density = log_density(flatten(params), x, ys)
         density = density.reshape(*shape, len(x)) - log_scales(layout, ys)
         out["log_likelihood"] = {"y": ((*_DRAW, "row"), density)}
     if "posterior_predictive" in wanted:

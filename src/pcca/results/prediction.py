@@ -11,7 +11,7 @@ from scipy.special import logsumexp, ndtri
 from pcca.errors import InputError, listed
 from pcca.inference.posterior import apply, working
 from pcca.inference.summaries import counted
-from pcca.inference.summaries.conditional import Conditional, condition
+from pcca.inference.summaries.conditional import Moments, log_density, moments
 from pcca.inputs import annotations, codes, likelihoods, screening, structure
 from pcca.inputs.dataset import checked
 from pcca.inputs.join import join
@@ -46,25 +46,19 @@ class Predictor:
         self.x, self.ys, self.linked = self.layout.with_links(self.values, offsets)
         self.point = working(fit._result.posterior.point, self.linked)
 
-    @cached_property
-    def predictive(self) -> Conditional:
-        return condition(self.fit._result.predictive, self.x, self.ys)
-
     def _counted(self, function: Callable) -> Any:
         result = self.fit._result
         draws = apply(lambda a: a[:: -(-len(a) // _COUNTED_DRAWS)], result.predictive)
         return function(result.posterior.point, draws, self.x, self.ys, self.linked)
 
     @cached_property
-    def expected(self) -> list[tuple[np.ndarray, np.ndarray]]:
+    def expected(self) -> list[Moments]:
         """Each view's means and variances: the forecast's if the fit has one, else the model's.
         A binary or count view's are those of its linear predictor."""
-        own = list(zip(*self._counted(counted.moments), strict=True)) if any(self.linked) else []
-        if own and self.fit._result.forecast is None:
-            return own
-        forecast, edges = self.fit._result.forecast, np.cumsum([y.shape[1] for y in self.ys[:-1]])
-        both = forecast.fill(self.point, self.x, self.ys) if forecast else self.predictive[:2]
-        plain = zip(*(np.split(values, edges, 1) for values in both), strict=True)
+        own = self._counted(counted.moments) if any(self.linked) else []
+        if (forecast := self.fit._result.forecast) is None:
+            return own or moments(self.fit._result.predictive, self.x, self.ys)
+        plain = forecast.fill(self.point, self.x, self.ys)
         return [own[m] if self.linked[m] else one for m, one in enumerate(plain)]
 
     def scores(self, only: int | None = None) -> pd.DataFrame:
@@ -134,9 +128,10 @@ class Predictor:
 
     def log_density(self) -> np.ndarray:
         self._require_gaussian()
-        each = (
-            self._counted(counted.log_density) if any(self.linked) else self.predictive.log_density
-        )
+        if any(self.linked):
+            each = self._counted(counted.log_density)
+        else:
+            each = log_density(self.fit._result.predictive, self.x, self.ys)
         return logsumexp(each, axis=0) - np.log(len(each)) - log_scales(self.layout, self.ys)
 
 

@@ -1,8 +1,10 @@
 """Ranks, roots and principal directions of NumPy tables."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from pcca.inference.arrays import triangle_of
+from pcca.inference.arrays import invert, triangle_of
 from pcca.inference.threads import stop_if_abandoned
 
 # Cross-products resolve singular values down to about 1e-8 of the largest; keep clear of that.
@@ -11,6 +13,7 @@ TINY = 1e-300
 EDGE_MARGIN = 1.1  # about how far the largest eigenvalue of noise strays, at 50 x 50
 # Up to this size a whole eigendecomposition takes a few hundredths of a second.
 _EXACT_UP_TO = 500
+_SPARE, _DEPTH = 3, 8  # an eigenvalue a tenth clear of the spare ones is then within 1e-3
 
 
 def root(scatter: np.ndarray) -> np.ndarray:
@@ -50,6 +53,19 @@ def grams(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return (weights.T @ (x[:, rows] * x[:, columns]))[:, place]
 
 
+def pseudo_inverses(squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of a stack of cross-products, and their ranks. Only those that may be singular are given an
+    eigendecomposition, which takes ten times as long as Cholesky's."""
+    size, trace = squares.shape[-1], np.einsum("dqq->d", squares) + RANK_TOLERANCE**4
+    out = invert(squares + (RANK_TOLERANCE**2 * trace)[:, None, None] * np.eye(size))
+    doubtful = np.einsum("dqq->d", out) * trace > 1 / RANK_TOLERANCE
+    (values, vectors), ranks = np.linalg.eigh(squares[doubtful]), np.full(len(squares), size)
+    kept = values > RANK_TOLERANCE**2 * values[:, -1:]
+    out[doubtful] = vectors * (kept / np.maximum(values, TINY))[:, None] @ vectors.mT
+    ranks[doubtful] = kept.sum(axis=1)
+    return out, ranks
+
+
 def lengths(rows: np.ndarray) -> np.ndarray:
     """Of the columns. NumPy's norm squares a copy of the table, and is five times as slow."""
     return np.sqrt(np.einsum("...nd,...nd->...d", rows, rows))
@@ -81,6 +97,27 @@ def _leading_span(rows: np.ndarray, count: int) -> np.ndarray:
     for _ in range(3):
         span = np.linalg.qr(rows @ (rows.T @ span))[0]
     return span
+
+
+def leading(
+    times: Callable[[np.ndarray], np.ndarray], shape: tuple[int, int], k: int, exact: bool = False
+) -> np.ndarray:
+    """The eigenvectors of the `k` largest eigenvalues, or zeros if there are fewer, of a stack of
+    symmetric matrices. `times` multiplies by them, and `shape` is their number and size. They
+    are `exact` wherever that takes no more than a few hundredths of a second each."""
+    (count, size), block = shape, k + _SPARE
+    if size <= max(2 * block * _DEPTH, exact * _EXACT_UP_TO):
+        vectors = np.linalg.eigh(times(np.tile(np.eye(size), (count, 1, 1))))[1][..., ::-1][..., :k]
+        return vectors if k <= size else np.pad(vectors, ((0, 0), (0, 0), (0, k - size)))
+    # A block Krylov space (Musco and Musco, 2015), for all the matrices at once.
+    span, images = np.zeros((count, size, 0)), []
+    fresh = np.tile(np.random.default_rng(0).standard_normal((size, block)), (count, 1, 1))
+    for _ in range(_DEPTH):
+        for _ in range(2):  # a second pass restores what rounding cost
+            fresh = np.linalg.qr(fresh - span @ (span.mT @ fresh))[0]
+        span = np.concatenate([span, fresh], axis=-1)
+        images.append(fresh := times(fresh))
+    return span @ np.linalg.eigh(span.mT @ np.concatenate(images, axis=-1))[1][..., ::-1][..., :k]
 
 
 def basis(rows: np.ndarray) -> np.ndarray:

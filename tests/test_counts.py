@@ -253,3 +253,14 @@ def test_unchanged_features_show_no_effect_and_an_unknown_depth_widens_the_limit
     assert np.mean(unchanged.lower * unchanged.upper < 0) > 0.75
     lower, upper = result.predict_interval({"g": views["g"]}, treated)["y"]
     assert np.mean((lower <= y) & (y <= upper), axis=None) > 0.85
+
+
+def test_the_dispersions_of_poisson_columns_settle(monkeypatch):
+    y = np.random.default_rng(0).poisson(8, (400, 300)).astype(float)
+
+    def after(steps):
+        monkeypatch.setattr("pcca.inference.data.links._STEPS", steps)
+        return Link.learn(np.ones((400, 1)), y, True, None).dispersion
+
+    np.testing.assert_array_equal(after(30), after(31))
+    assert after(30).max() < 0.06

@@ -13,7 +13,7 @@ from pcca.inference.data.sample import from_arrays
 from pcca.inference.evidence import loadings, refits, ridge, sandwich
 from pcca.inference.evidence.adjusted import Rows, adjust
 from pcca.inference.evidence.folds import Folds, deal
-from pcca.inference.linalg import basis
+from pcca.inference.linalg import basis, leading
 
 
 def test_held_out_is_what_refitting_by_hand_gives():
@@ -123,7 +123,7 @@ def test_the_krylov_space_finds_the_leading_eigenvectors():
         np.linalg.qr(rng.normal(size=(300, 2)))[0],
     )
     matrices = noise + noise.mT + axes * [3, 2] @ axes.T
-    ours = ridge._leading(lambda block: matrices @ block, (2, 300), 2)
+    ours = leading(lambda block: matrices @ block, (2, 300), 2)
     theirs = np.linalg.eigh(matrices)[1][..., :-3:-1]
     np.testing.assert_allclose(np.abs(np.sum(ours * theirs, axis=1)), 1, atol=1e-4)
 

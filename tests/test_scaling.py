@@ -7,6 +7,7 @@ import shapes
 from cases import HYPER, fit
 
 import pcca
+from pcca.inference import linalg
 from pcca.inference.arrays import inverse_root
 from pcca.inference.data.compressed import by_pattern
 from pcca.inference.data.sample import from_arrays
@@ -16,6 +17,8 @@ from pcca.inference.methods import coarse, latent, reparam
 from pcca.inference.methods.problem import chunked, pose
 from pcca.inference.methods.updates import Given
 from pcca.inference.parts import NOISES
+from pcca.inference.posterior import ViewParams
+from pcca.inference.summaries import canonical, conditional
 
 
 def test_many_small_inverses():
@@ -112,3 +115,44 @@ def test_many_wide_views_count_each_shared_factor_once(seed):
     shape = shapes.Shape(157, (63,) * 6, gaps=0.2)
     views, x = shapes.simulate(shape, np.random.default_rng(seed))[:2]
     assert calibration.n_shared(views, x) == shapes.FACTORS
+
+
+def test_pseudo_inverses_are_numpys_whatever_the_rank():
+    rows = np.random.default_rng(0).standard_normal((70, 6, 5))
+    rows *= np.arange(6)[:, None] < (np.arange(70) % 7)[:, None, None]
+    ours, ranks = linalg.pseudo_inverses(squares := rows.mT @ rows)
+    np.testing.assert_array_equal(ranks, np.minimum(np.arange(70) % 7, 5))
+    np.testing.assert_allclose(ours, np.linalg.pinv(squares, rtol=1e-12), rtol=1e-5, atol=1e-8)
+
+
+def test_the_shared_directions_of_many_views_are_the_dense_ones(monkeypatch):
+    rng, sizes = np.random.default_rng(0), np.geomspace(1, 0.05, 20)
+    loadings = rng.standard_normal((30, 25, 20)) * sizes
+    params = tuple(ViewParams(w[:, 0], w[:, :0], w, np.full((25, 1), 9.0)) for w in loadings)
+    quick = canonical.with_fixed_signs(canonical.loadings(params, 3))
+    monkeypatch.setattr(linalg, "_EXACT_UP_TO", 600)
+    dense = canonical.with_fixed_signs(canonical.loadings(params, 3))
+    np.testing.assert_allclose(quick, dense, atol=1e-3)
+
+
+@pytest.mark.parametrize("model", ["bpcca", "gspcca-diag"])
+def test_runs_of_rows_predict_as_one_does(model, monkeypatch):
+    data = shapes.simulate(shapes.Shape(1100, (7, 6), 0.3), np.random.default_rng(0))[:2]
+    result = fit(*data, model=model)
+
+    def answers():
+        limits = [end for ends in result.predict_interval().values() for end in ends]
+        return np.hstack([*limits, result.transform()]), result.score()
+
+    whole = answers()
+    monkeypatch.setattr(conditional, "_CELLS", 0)
+    monkeypatch.setattr("pcca.inference.methods.problem._PATTERNS", 30)
+    for ours, plain in zip(answers(), whole, strict=True):
+        np.testing.assert_allclose(ours, plain, atol=1e-9)
+
+
+def test_a_mixture_has_the_moments_of_its_parts():
+    means, variances = np.random.default_rng(0).random((2, 7, 3, 2))
+    ((mean, variance),) = conditional.mixture([own] for own in zip(means, variances, strict=True))
+    np.testing.assert_allclose(mean, means.mean(axis=0))
+    np.testing.assert_allclose(variance, variances.mean(axis=0) + means.var(axis=0))

@@ -5,7 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pcca.inference.data.sample import Sample
-from pcca.inference.linalg import RANK_TOLERANCE, TINY, grams, numbered, positions, root, shortened
+from pcca.inference.linalg import (
+    RANK_TOLERANCE,
+    TINY,
+    grams,
+    numbered,
+    positions,
+    pseudo_inverses,
+    root,
+    shortened,
+)
 
 _MOST_VALUES = 20_000_000  # 160 MB
 
@@ -115,16 +124,14 @@ def regress(x: np.ndarray, y: np.ndarray, missing: np.ndarray, counts: np.ndarra
     scale, groups = np.maximum(np.linalg.norm(x, axis=0), TINY), numbered(missing.T)
     x, y = x / scale, _zeroed(y, missing)
     out = Regression(np.zeros((y.shape[1], x.shape[1])), y, np.array(counts, int))
-    if groups.max(initial=-1) >= x.shape[1] and max(y.shape) * x.shape[1] ** 2 < _MOST_VALUES:
+    if 4 * groups.max(initial=-1) >= x.shape[1] and max(y.shape) * x.shape[1] ** 2 < _MOST_VALUES:
         # Many patterns and few covariates: all the normal equations at once, refined once.
-        values, vectors = np.linalg.eigh(grams(x, ~missing))
-        kept = values > RANK_TOLERANCE**2 * values[:, -1:]
-        inverse = vectors * (kept / np.maximum(values, TINY))[:, None] @ vectors.mT
+        inverse, ranks = pseudo_inverses(grams(x, ~missing))
         for _ in range(2):
             step = np.einsum("dab,db->da", inverse, y.T @ x)
             y -= ~missing * (x @ step.T)
             out.coefficients[:] += step / scale
-        return out._replace(df=out.df - kept.sum(axis=1))
+        return out._replace(df=out.df - ranks)
     for columns in positions(groups):
         present = ~missing[:, columns[0]]
         cells, own = np.ix_(present, columns), x[present]

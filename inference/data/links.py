@@ -175,19 +175,28 @@ def _regression(x: np.ndarray, own: Outcomes, count: bool) -> tuple[np.ndarray, 
     """Each column's effects and dispersion, at their mode under the model's prior. That keeps
     them finite where a covariate separates a column's values."""
     d, prior = own.y.shape[1], np.eye(x.shape[1]) / LINK_SD**2
-    effects, noise = np.zeros((d, x.shape[1])), Counting(np.zeros(d))
+    effects, (logs, last), share = np.zeros((d, x.shape[1])), np.zeros((2, d)), np.ones(d)
     if count:
         effects[:, 0] = np.log(np.nanmean(own.y / np.exp(own.offset)[:, None], axis=0))
         mu = np.exp(effects[:, 0] + own.offset[:, None])
         excess = np.nansum((own.y - mu) ** 2 - mu, axis=0) / np.nansum(mu**2 + 0 * own.y, axis=0)
-        noise = noise._replace(centre=np.log(np.clip(excess, *np.exp(_USUAL))))
+        logs = np.log(np.clip(excess, *np.exp(_USUAL)))
+    at = np.arange(d)
     for _ in range(_STEPS):
-        local = own.about(x @ effects.T, None, noise.value)
-        step = _solve(grams(x, local.sites.weight) + prior, local.sites.linear.T @ x) - effects
+        noise = Counting(np.zeros(len(at)), logs[at] if count else None)
+        local = own.about(x @ effects[at].T, None, noise.value)
+        step = _solve(grams(x, local.sites.weight) + prior, local.sites.linear.T @ x) - effects[at]
         longest = np.abs(x @ step.T).max(axis=0)
-        effects += step / np.maximum(longest / NEAR, 1)[:, None]
-        before, noise = noise, noise.updated(local)
-        moved = np.abs(noise.centre - before.centre) / noise.sd if count else 0
-        if longest.max() < _SMALL and np.max(moved) < 1 / 4:  # of a standard error
+        effects[at] += step / np.maximum(longest / NEAR, 1)[:, None]
+        moving = longest >= _SMALL
+        if count:
+            # The steps of a column that is all but Poisson overshoot, so each turn halves them.
+            move = (noise := noise.updated(local)).centre - logs[at]
+            share[at] /= 1 + (move * last[at] < 0)
+            logs[at], last[at] = logs[at] + share[at] * move, move
+            moving |= np.abs(move) >= noise.sd / 4
+        if not moving.any():
             break
-    return effects, np.exp(noise.centre) if count else np.zeros(d)
+        if moving.mean() < 1 / 2:  # the settled columns then cost more than leaving them out
+            at, own = at[moving], Outcomes(own.y[:, moving], own.offset)
+    return effects, np.exp(logs) * count

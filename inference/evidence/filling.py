@@ -7,7 +7,7 @@ import numpy as np
 
 from pcca.inference.data.compressed import by_pattern, compress
 from pcca.inference.data.sample import Sample
-from pcca.inference.methods import climbing, latent
+from pcca.inference.methods import coarse, latent
 from pcca.inference.methods.problem import Problem, chunked, pose
 from pcca.inference.methods.updates import Given
 from pcca.inference.parts import NOISES
@@ -64,5 +64,5 @@ def from_itself(view: Sample) -> tuple[np.ndarray, Doubt]:
         hyper,
         climbing=Climbing(starts=1, tolerance=SETTLED, random_starts=NOISES[model].correlated),
     )
-    (whole,), (doubt,) = completed(view, climbing.fit(data, spec).point)
+    (whole,), (doubt,) = completed(view, coarse.fit(view, data, spec, 0, True).point)
     return whole, doubt

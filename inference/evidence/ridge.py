@@ -1,16 +1,15 @@
 """Ridge-regularised canonical directions, for two views or more."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcca.inference.linalg import TINY, principal, shortened, unit_columns
+from pcca.inference.linalg import TINY, leading, principal, shortened, unit_columns
 from pcca.inference.summaries.canonical import membership
 
 # In units of a view's mean eigenvalue: plain CCA, then half-decades up to nearly PLS.
 PENALTIES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
-_SPARE, _DEPTH = 3, 8  # an eigenvalue a tenth clear of the spare ones is then within 1e-3
 
 
 class Whitened(NamedTuple):
@@ -47,26 +46,6 @@ class Whitened(NamedTuple):
         return np.sqrt(squares / (squares + ridge + TINY))[..., None]
 
 
-def _leading(
-    times: Callable[[np.ndarray], np.ndarray], shape: tuple[int, int], k: int
-) -> np.ndarray:
-    """The eigenvectors of the `k` largest eigenvalues, or zeros if there are fewer, of a stack of
-    symmetric matrices. `times` multiplies by them, and `shape` is their number and size."""
-    (count, size), block = shape, k + _SPARE
-    if size <= 2 * block * _DEPTH:
-        vectors = np.linalg.eigh(times(np.tile(np.eye(size), (count, 1, 1))))[1][..., ::-1][..., :k]
-        return vectors if k <= size else np.pad(vectors, ((0, 0), (0, 0), (0, k - size)))
-    # A block Krylov space (Musco and Musco, 2015), for all the matrices at once.
-    span, images = np.zeros((count, size, 0)), []
-    fresh = np.tile(np.random.default_rng(0).standard_normal((size, block)), (count, 1, 1))
-    for _ in range(_DEPTH):
-        for _ in range(2):  # a second pass restores what rounding cost
-            fresh = np.linalg.qr(fresh - span @ (span.mT @ fresh))[0]
-        span = np.concatenate([span, fresh], axis=-1)
-        images.append(fresh := times(fresh))
-    return span @ np.linalg.eigh(span.mT @ np.concatenate(images, axis=-1))[1][..., ::-1][..., :k]
-
-
 def _for_all(matrix: np.ndarray, stack: np.ndarray) -> np.ndarray:
     """`matrix @ stack` as one product."""
     return np.tensordot(matrix, stack, (1, 1)).swapaxes(0, 1)
@@ -91,7 +70,7 @@ def weights(
             block = scales * block
             return scales * (_for_all(joined.T, _for_all(joined, block)) - block)
 
-        top = _leading(times, scales.shape[:2], k)
+        top = leading(times, scales.shape[:2], k)
         values = np.sum(top * times(top), axis=1, keepdims=True)
         parts = np.split(top, np.cumsum([f.shape[1] for f in shrunk[:-1]]), axis=1)
         shares = np.stack([np.sum(part**2, axis=1) for part in parts], axis=1)
@@ -109,6 +88,6 @@ def _pair(shrunk: list[np.ndarray], cross: np.ndarray, k: int) -> list[np.ndarra
         return _pair(shrunk[::-1], cross.mT, k)[::-1]
     product, batch = shrunk[0] * cross * shrunk[1].mT, shrunk[0].shape[:-2]
     product = product.reshape(np.prod(batch), *product.shape[-2:])
-    left = _leading(lambda block: product @ (product.mT @ block), product.shape[:2], k)
+    left = leading(lambda block: product @ (product.mT @ block), product.shape[:2], k)
     root = np.sqrt(np.linalg.norm(right := product.mT @ left, axis=1, keepdims=True))
     return [(own * root).reshape(*batch, -1, k) for own in (left, unit_columns(right))]

@@ -21,9 +21,9 @@ def run(
         counted = data._replace(n=data.n + 1)
         start = ppcca.fit(counted, spec, _dimension(sample, counted, spec))
     elif sample.linked:
-        return _with_links(sample, spec, coarse.fit(sample, data, spec, n_shared))
+        return _with_links(sample, spec, coarse.fit(sample, data, spec, n_shared, spec.compete))
     else:
-        start = coarse.fit(sample, data, spec, n_shared)
+        start = coarse.fit(sample, data, spec, n_shared, spec.compete)
     if spec.method == "gibbs":
         return gibbs.fit(data, spec, start)
     if not spec.shows_posterior:

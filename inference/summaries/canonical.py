@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from pcca.inference.linalg import TINY
+from pcca.inference.linalg import TINY, leading
 from pcca.inference.posterior import Params, ViewParams
 from pcca.inference.summaries import axes
 
@@ -55,15 +55,16 @@ def loadings(params: Params, k: int) -> list[np.ndarray]:
     """
     roots = np.stack([_root(view) for view in params], axis=-3)
     *batch, n_views, size, _ = roots.shape
-    tall = roots.reshape(*batch, n_views * size, size)
-    off_diagonal = np.kron(1 - np.eye(n_views), np.ones((size, size)))
-    values, vectors = np.linalg.eigh(tall @ tall.mT * off_diagonal)
-    values = np.maximum(values[..., None, ::-1][..., :k], 1e-12)
-    vectors = vectors[..., ::-1][..., :k].reshape(*batch, n_views, size, k)
 
+    def from_others(vectors: np.ndarray) -> np.ndarray:
+        parts = roots @ vectors.reshape(*batch, n_views, size, vectors.shape[-1])
+        return parts.sum(axis=-3, keepdims=True) - parts
+
+    shape = int(np.prod(batch)), n_views * size
+    top = leading(lambda block: (roots @ from_others(block)).reshape(block.shape), shape, k, True)
+    vectors, others = top.reshape(*batch, n_views, size, k), from_others(top)
+    values = np.maximum(np.sum(vectors * (roots @ others), axis=(-3, -2))[..., None, :], 1e-12)
     scale = np.sqrt(membership(np.sum(vectors**2, axis=-2)) / values)
-    parts = roots @ vectors
-    others = parts.sum(axis=-3, keepdims=True) - parts
     return [view.loadings @ (others[..., m, :, :] * scale) for m, view in enumerate(params)]
 
 

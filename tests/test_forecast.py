@@ -172,3 +172,15 @@ def test_the_model_predicts_alone_if_it_was_named_or_rows_are_plentiful():
     assert fit(*low(60))._result.forecast is not None
     assert fit(*low(60), method="cavi")._result.forecast is None
     assert fit(*low(400))._result.forecast is None
+
+
+def test_limits_allow_for_new_batches():
+    covered = []
+    for rng in map(np.random.default_rng, range(100, 103)):
+        z, batch = rng.standard_normal((400, 1)), np.arange(400) // 25
+        a, b = z * rng.normal(0, 0.6, (2, 1, 30)) + rng.standard_normal((2, 400, 30))
+        a, b = (y + rng.normal(0, 1.5, (16, 30))[batch] for y in (a, b))
+        result = fit({"a": a[:200], "b": b[:200]})
+        lower, upper = result.predict_interval({"a": a[200:]})["b"]
+        covered.append(np.mean((lower < b[200:]) & (b[200:] < upper)))
+    assert np.mean(covered) > 0.8

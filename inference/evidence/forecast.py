@@ -103,10 +103,13 @@ def learn(study: Study, spec: Spec, posterior: Posterior) -> Forecast | None:
 
 
 def _folds(study: Study) -> np.ndarray:
-    """Each row's fold. A series is cut into long stretches, since its levels are predicted."""
+    """Each row's fold. A series is cut into long stretches, of whole batches if it has those,
+    since its levels are predicted."""
     design, fold = study.design, np.empty(study.sample.n_rows, int)
     if design.groups is None and design.clock and study.timing.dependent:
-        held = np.array_split(design.clock.order, FOLDS)
+        starts = study.timing.starts
+        cuts = starts[:: -(-len(starts) // FOLDS)] if starts else FOLDS
+        held = np.array_split(design.clock.order, cuts)
     else:
         held = deal(study.adjusted.rows)
     for number, rows in enumerate(held):

@@ -25,8 +25,8 @@ class Timing(NamedTuple):
     """What was allowed for in time: the views that depend on their past, the columns of a trend,
     and the cycles' periods. Where rows are too persistent to form runs, the coefficients are of
     their changes by a filter's `phi`, and the components may be `of_changes` too. Rows were divided
-    by a scale that changes by a factor of `growth`, `batches` of them got levels of their own, and
-    the covariates' effects may `drift`."""
+    by a scale that changes by a factor of `growth`, batches with levels of their own have these
+    `starts` after the first, and the covariates' effects may `drift`."""
 
     dependent: tuple[int, ...] = ()
     trend: int = 0
@@ -34,7 +34,7 @@ class Timing(NamedTuple):
     phi: float = 0.0
     of_changes: bool = False
     growth: float = 1.0
-    batches: int = 0
+    starts: tuple[int, ...] = ()
     drift: bool = False
 
 
@@ -145,7 +145,7 @@ def of_series(
     starts = trends.batches(leading, terms) if searched else np.zeros(0, int)
     if 0 < len(starts) <= min(levels.rows.df / 2, _MOST_CELLS / n):
         adjusted, levels = (own.given(back[:, None] >= starts) for own in (adjusted, levels))
-        timing = timing._replace(batches=len(starts) + 1)
+        timing = timing._replace(starts=tuple(starts))
         if len(dependent_views(sample, levels, clock)) < 2:
             return levels, levels, unit, timing
 

@@ -63,10 +63,10 @@ def notes(study: Study, source: Source, layout: Layout) -> list[str]:
         out.append(f"Tests and limits take {groups.max() + 1:,} groups as independent{when}.")
     if timing.dependent:
         order = "in time" if "time" in source.structure else "in the order given"
-        found = ["that", *["a trend"] * bool(timing.trend)]
+        found, batched = ["that", *["a trend"] * bool(timing.trend)], bool(timing.starts)
         found += [f"a {timing.growth:,.0f}-fold change of scale"] * (timing.growth > 1)
         found += ["effects of the covariates that drift"] * timing.drift
-        found += [f"{timing.batches:,} stretches with levels of their own"] * bool(timing.batches)
+        found += [f"{len(timing.starts) + 1:,} stretches with levels of their own"] * batched
         found += [f"a cycle of {period:.3g} steps" for period in timing.periods[:3]]
         changes = ["correlations", "loadings"] * timing.of_changes + ["coefficients"] * bool(
             timing.phi
@@ -78,9 +78,9 @@ def notes(study: Study, source: Source, layout: Layout) -> list[str]:
             "row to row."
             * bool(changes)
             + " Scores and predictions do not know a row's time, so they keep its trend and level."
-            * bool(timing.trend or timing.batches or timing.growth > 1)
+            * bool(timing.trend or batched or timing.growth > 1)
             + " To test for a link between the stretches' levels too, pass them as groups."
-            * bool(timing.batches)
+            * batched
             + " If the rows are merely sorted, pass time=None, or what sorts them as a covariate."
             * ("time" not in source.structure)
         )

@@ -176,6 +176,41 @@ def nulls():
     show("Nothing shared", rows)
 
 
+def substudy(seed, oldest=False, curve=0.0, link=0.0):
+    """Two views of 1,500 rows, of whose seven columns the first three are in only 50 rows: random
+    ones, or the `oldest`. Only those columns can have a `link`. Also gives the whole views."""
+    rng = np.random.default_rng(seed)
+    (age, z, lot), scarce, wholes = rng.standard_normal((3, 1500, 1)), np.arange(7) < 3, {}
+    for name in "ab":
+        causes = np.hstack([age, curve * age**2, rng.standard_normal((1500, 2))])
+        wholes[name] = causes @ rng.standard_normal((4, 7)) + rng.normal(0, 0.2, (1500, 7))
+        wholes[name] += link * z * scarce
+    gaps = (np.argsort(np.argsort(-age if oldest else lot, axis=0), axis=0) >= 50) & scarce
+    return {name: np.where(gaps, np.nan, y) for name, y in wholes.items()}, age, wholes
+
+
+def substudy_row(runs, *settings):
+    """Limits are judged on the scarce columns."""
+    results = []
+    for seed in seeds("substudy", settings, runs=runs):
+        views, age, wholes = substudy(seed, *settings)
+        fit, whole = quiet_fit(views, age), np.hstack([*wholes.values()])
+        gaps = np.isnan(np.hstack([*views.values()]))
+        effects = covers(fit.coefficients, np.polyfit(age[:, 0], whole, 1)[0])[gaps.any(axis=0)]
+        lower, upper = map(np.hstack, zip(*fit.predict_interval().values(), strict=True))
+        cells = ((lower <= whole) & (whole <= upper))[gaps]
+        gross = any("far outside" in note for note in fit.notes)
+        results.append([fit.n_shared > 0, effects.mean(), cells.mean(), gross])
+    names = ["oldest", "curve", "link", "found something", "coefficients", "cells", "gross rows"]
+    return dict(zip(names, [*settings, *np.mean(results, axis=0)], strict=True))
+
+
+def substudies():
+    settings = [(False, 0.0, 0.0), (True, 0.0, 0.0), (True, 0.5, 0.0)]
+    rows = [substudy_row(100, *one) for one in settings] + [substudy_row(20, False, 0.0, 1.0)]
+    show("Columns that few rows have", rows)
+
+
 if __name__ == "__main__":
     studies = [coverage, coverage_with_gaps, coverage_with_absent_views]
-    run_named([*studies, counts, joint_counts, nulls])
+    run_named([*studies, counts, joint_counts, nulls, substudies])

@@ -1,11 +1,13 @@
 """A posterior and the evidence, side by side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 from pcca.inference import findings
+from pcca.inference.data import scarce
 from pcca.inference.data.compressed import Compressed
+from pcca.inference.data.scarce import Scarce
 from pcca.inference.evidence import count, forecast, private
 from pcca.inference.evidence.count import Count
 from pcca.inference.evidence.forecast import Forecast
@@ -40,8 +42,10 @@ class Result:
         forecast: Forecast | Callable[[], Forecast | None] | None = None,
         design: Design | None = None,
         private: list[Private] | Callable[["Result"], list[Private]] | None = None,
+        scarce: Sequence[Scarce | None] = (),
     ) -> None:
         self.posterior, self.tests, self.count, self.design = posterior, tests, count, design
+        self.scarce = list(scarce)
         self.kept: dict[str, Any] = {}
         self.track: Track = silently
         own = partial(private, self) if callable(private) else private or []
@@ -99,7 +103,8 @@ def analyse(
     find = partial(findings.find, study._replace(shared=shared), spec, posterior, linear, kept)
     learn = partial(forecast.learn, study, spec, posterior) if spec.forecasts else None
     rest = partial(_private, study)
-    result = Result(posterior, study.tests, shared, find, learn, study.design, rest)
+    few = [] if spec.shows_posterior else [scarce.of_view(sample, m) for m in range(len(data.ys))]
+    result = Result(posterior, study.tests, shared, find, learn, study.design, rest, few)
     result.kept, result.track = kept, spec.track
     return result, faults
 

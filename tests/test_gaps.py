@@ -1,5 +1,6 @@
 """Missing cells and absent views."""
 
+import calibration
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +13,7 @@ from test_cavi import KINDS
 import pcca
 from pcca.inference.data.compressed import compress
 from pcca.inference.data.sample import from_arrays
+from pcca.inference.data.scarce import substudies
 from pcca.inference.methods import latent
 from pcca.inference.methods.problem import pose
 from pcca.inference.methods.updates import Given
@@ -206,3 +208,28 @@ def test_numpyros_likelihood_equals_the_dense_one(x64, kind, gaps):
         lambda: log_likelihood_with_gaps(data.x, given.means, noises, data.ys, data.gaps)
     )
     assert found() == pytest.approx(expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("settings", [(False, 0.0), (True, 0.0), (True, 0.5)])
+def test_a_substudys_columns_make_no_link_and_their_limits_hold(settings):
+    row = calibration.substudy_row(10, *settings, 0.0)
+    assert max(row["found something"], row["gross rows"]) <= 0.2
+    assert min(row["coefficients"], row["cells"]) > 0.75
+
+
+def test_a_link_in_a_substudy_is_found_and_its_columns_keep_their_effects():
+    row = calibration.substudy_row(1, True, 0.0, 1.0)
+    assert row["found something"] == 1
+    assert min(row["coefficients"], row["cells"]) > 0.6
+
+
+def test_a_substudy_is_the_rows_of_two_views_scarce_columns():
+    rng = np.random.default_rng(0)
+    some, others = rng.random((2, 600, 1)) < 0.2
+    ys = np.where(rng.random((2, 600, 9)) < 0.1, np.nan, rng.standard_normal((2, 600, 9)))
+    ys[:, :, :4] = np.where(some, ys[:, :, :4], np.nan)
+    ys[0, :, 4:6] = np.where(others, ys[0, :, 4:6], np.nan)
+    ys[:, :, 6] = np.where(rng.random((2, 600)) < 0.3, ys[:, :, 6], np.nan)
+    (found,) = substudies(from_arrays(np.zeros((600, 0)), list(ys)))
+    np.testing.assert_array_equal(found, some[:, 0])

@@ -17,6 +17,8 @@ from pcca.inference.linalg import (
 )
 
 _MOST_VALUES = 20_000_000  # 160 MB
+# Of the rows that have its view. An iteration takes a column only that share of its way.
+SCARCE = 1 / 2
 
 
 class Gaps(NamedTuple):
@@ -98,6 +100,12 @@ class Compressed(NamedTuple):
         if self.gaps is None:
             return [np.full(width, self.n) for width in self.widths]
         return [self.gaps.counts @ ~missing for missing in self.gaps.missing]
+
+    @property
+    def scarcity(self) -> float:
+        """1, or less by as much as the scarcest column falls short of `SCARCE`."""
+        rows = zip(self.column_rows, self.view_rows, strict=True)
+        return min(1, *(own.min() / max(of_view, 1) / SCARCE for own, of_view in rows))
 
     def shortened(self) -> "Compressed":
         """Complete data with fewer rows, if that is worthwhile."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcca.inference.data.sample import Sample
+from pcca.inference.data.scarce import substudies
 from pcca.inference.evidence.filling import Doubt, from_itself
 from pcca.inference.linalg import (
     TINY,
@@ -257,4 +258,9 @@ def adjust(sample: Sample) -> Adjusted:
         return residuals, present, doubt, shares
 
     parts = side_by_side(of_view, sample.ys, max(y.size for y in sample.ys))
-    return Adjusted(rows, *map(tuple, zip(*parts, strict=True)))
+    whole = Adjusted(rows, *map(tuple, zip(*parts, strict=True)))
+    # Any misfit of the effects on scarce columns lies in their rows, alike in every view that has
+    # some there. So a substudy gets effects of its own, as far as half of the rows allow.
+    own = [rows.known * some[:, None] for some in substudies(sample)]
+    own = own[: rows.df // (2 * rows.known.shape[1])]
+    return whole.given(np.hstack(own)) if own else whole

@@ -220,7 +220,7 @@ def _shown(
     Groups show a term between them or within them, and series that wander in an `order` show it
     in what an AR(1) filter leaves.
     """
-    whole = Adjusted.of(rows, [*ys, *candidates])
+    whole, crowding = Adjusted.of(rows, [*ys, *candidates]), _crowding(ys, candidates)
     parts, p_values = (
         [whole] if rows.are_units else list(between_and_within(whole, len(ys)).values()),
         [],
@@ -234,24 +234,33 @@ def _shown(
         parts.append(Adjusted.of(Rows(known, np.arange(len(known)), rows.weight[1:]), steps))
     for part in parts:
         terms = [own if part is whole else basis(own) for own in part.views[len(ys) :]]
-        test = partial(_tested, part, terms=terms)
+        test = partial(_tested, part, terms=terms, crowding=crowding)
         p_values.append(side_by_side(test, range(len(ys)), max(y.size for y in ys)))
     return np.min(p_values, axis=0) * len(parts)
 
 
-def _tested(part: Adjusted, m: int, terms: list[np.ndarray]) -> np.ndarray:
+def _crowding(ys: list[np.ndarray], candidates: list[np.ndarray]) -> list[np.ndarray]:
+    """(candidate, column) for each view: how many times more chance gives a column whose gaps,
+    which hold zero, spare the rows where the candidate is largest."""
+    sizes = np.array([np.mean(own**2, axis=1) * len(own) for own in candidates])
+    return [np.maximum(sizes @ (y != 0) / np.maximum(np.count_nonzero(y, 0), 1), 1) for y in ys]
+
+
+def _tested(
+    part: Adjusted, m: int, terms: list[np.ndarray], crowding: list[np.ndarray]
+) -> np.ndarray:
     """By Pillai's trace on the view's components, or by its clearest column."""
     space, df, columns = part.space(m), part.rows.df, unit_columns(part.views[m])
     plenty = space.complete and df >= 3 * len(space.values)
     vectors, p_values = space.vectors[:, : None if plenty else min(FEW, space.leading)], []
     every, edges = np.hstack(terms), np.cumsum([own.shape[1] for own in terms])[:-1]
     seen = (np.split((every.T @ side) ** 2, edges) for side in (vectors, columns))
-    for own, in_vectors, in_columns in zip(terms, *seen, strict=True):
+    for own, times, in_vectors, in_columns in zip(terms, crowding[m], *seen, strict=True):
         least, most = sorted([own.shape[1], vectors.shape[1]])
         if not 0 < least <= most < df:
             p_values.append(1.0)
             continue
-        pillai, clearest = in_vectors.sum(), in_columns.sum(axis=0).max()
+        pillai, clearest = in_vectors.sum() / times.mean(), np.max(in_columns.sum(axis=0) / times)
         by_space = betainc(least * (df - most) / 2, least * most / 2, max(1 - pillai / least, 0))
         by_column = betainc((df - own.shape[1]) / 2, own.shape[1] / 2, max(1 - clearest, 0))
         p_values.append(2 * min(by_space, columns.shape[1] * by_column))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pcca.inference.data import scarce
 from pcca.inference.data.compressed import regress
 from pcca.inference.data.links import Linked
 from pcca.inference.evidence.adjusted import Rows
@@ -48,6 +49,10 @@ def coefficients(study: Study, point: Params, linear: int) -> list[Spread]:
             units = Rows(basis(x[rows]), unit, sample.weight[rows])
             cells = y[np.ix_(rows, columns)] if gappy else y
             error[columns], df[columns] = _errors(x[rows], cells, units, sample.simulated)
+        if sample.x.shape[1] > x.shape[1] and (few := scarce.of_view(sample, m)):
+            # The average effect then rests on carrying the added terms beyond the column's rows.
+            least = np.sqrt(np.einsum("dqq->dq", few.covariances)[:, 1 : 1 + linear])
+            error[few.columns] = np.maximum(error[few.columns], least)
         # The model takes rows as independent, so it knows less than their changes do.
         centre = (inverse @ whole).T
         return Spread(

@@ -64,12 +64,14 @@ def without_gross_rows(
 ) -> tuple[Adjusted, np.ndarray]:
     """With each view absent from the rows where it is gross, and which rows those are."""
     present = [own.copy() for own in adjusted.present]
-    for view, y, there, safe in zip(adjusted.views, ys, present, bounded, strict=True):
+    every = zip(adjusted.views, ys, present, bounded, adjusted.shares, strict=True)
+    for view, y, there, safe, shares in every:
         rows, own = adjusted.rows.subset(there), view if there.all() else view[there]
-        if not safe and np.any(scaled(rows.known, own, _gross)[1] < 1):
+        # A filled column's squares lie in the rows that have it, and do not make those gross.
+        if not safe and np.any(scaled(rows.known, own, _gross, shares)[1] < 1):
             # The rarer of a column's two values is no error, however rare.
             judged = np.any((np.fmin.reduce(y) < y) & (y < np.fmax.reduce(y)), axis=0)
-            fine = scaled(rows.known, own, _gross, judged)[1] == 1
+            fine = scaled(rows.known, own, _gross, judged * shares)[1] == 1
             # More than a tenth of what the covariates leave is no longer a few.
             there[there.copy()] = fine | (np.sum(~fine) > rows.df / 10)
     gross = np.flatnonzero(np.any(np.not_equal(present, adjusted.present), axis=0))

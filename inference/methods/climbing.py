@@ -19,11 +19,13 @@ from pcca.inference.posterior import Posterior
 from pcca.inference.spec import SETTLED, Scheme, Spec
 
 FIRST_BOUND = 10  # the paper's K
+_LEAST_SCARCITY = 0.05  # a scarcer column would need hundreds of iterations, and its start is safe
 Maker = Callable[[Compressed, Spec, int], Engine]
 
 
 def _stopping(data: Compressed, spec: Spec) -> Stopping:
-    how, cells = spec.climbing, data.n * sum(data.true_widths)
+    how = spec.climbing
+    cells = data.n * sum(data.true_widths) * max(data.scarcity, _LEAST_SCARCITY)
     return Stopping(0.0, how.tolerance) if how.relative else Stopping(how.tolerance * cells)
 
 

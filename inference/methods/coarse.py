@@ -17,6 +17,7 @@ def fit(sample: Sample, data: Compressed, spec: Spec, n_shared: int, staged: boo
     """By coordinate ascent, which may be `staged`."""
     size = max(len(sample.x) // _SHARE, _FEWEST, 10 * sample.x.shape[1])
     size = max(size, 10 * max(data.widths)) if spec.noise.correlated else size
+    size = round(size / max(data.scarcity, 1 / len(sample.x)))
     rows = len(sample.x) if sample.linked else len(data.x) if data.gaps else 0
     if staged and not spec.init and sample.is_real and rows > 3 * size:
         some = sample.subset(np.random.default_rng(0).choice(len(sample.x), size, replace=False))

@@ -18,7 +18,7 @@ from pcca.inference.arrays import (
     trailing,
     triangle_of,
 )
-from pcca.inference.data.compressed import Compressed, Gaps
+from pcca.inference.data.compressed import SCARCE, Compressed, Gaps, regress
 from pcca.inference.linalg import bartlett
 from pcca.inference.methods import updates
 from pcca.inference.methods.problem import Patterns, Problem
@@ -73,11 +73,30 @@ def _second_moments(gaps: Patterns, u: Array, covariance: Array) -> list[Array]:
     return [every, *(every if present.all() else over(present) for present in gaps.present)]
 
 
+def _alone(problem: Problem, gaps: Patterns, m: int, scarce: np.ndarray) -> tuple[Array, Array]:
+    """A view and its squares, with the missing cells of `scarce` columns as their own regressions
+    on the covariates have them. At their means, such columns would long keep effects and a noise
+    of next to nothing."""
+    holes, y, noise = gaps.holes[m], problem.ys[m].copy(), problem.noises[m]
+    cells, totals = holes.cells[:, scarce], holes.totals[scarce, 0]
+    missing = (cells > 0) | (gaps.present[m][gaps.pattern, None] == 0)
+    own = regress(problem.x, y[:, scarce], missing, problem.rows[m] - totals)
+    y[:, scarce] += cells * (problem.x @ own.coefficients.T)
+    spread = np.zeros((y.shape[1], 1))
+    spread[scarce, 0] = totals * own.scale() ** 2
+    ones = np.eye(len(spread)) if noise.correlated else np.ones(spread.shape)
+    return y, noise.outer(y.T, y.T) + noise.outer(spread * ones, ones)
+
+
 def guess(problem: Problem, z: Array, covariance: Array) -> Statistics:
-    """The statistics of a starting value for Z, with missing cells at their column's mean."""
-    stats = updates.statistics(problem, z, covariance)
+    """The statistics of a starting value for Z."""
     if problem.gaps is None:
-        return stats
+        return updates.statistics(problem, z, covariance)
+    ys, yy = ([*own] for own in (problem.ys, problem.yy))
+    for m, holes in enumerate(problem.gaps.holes):
+        if (scarce := holes.totals[:, 0] > (1 - SCARCE) * problem.rows[m]).any():
+            ys[m], yy[m] = _alone(problem, problem.gaps, m, scarce)
+    stats = updates.statistics(problem._replace(ys=tuple(ys), yy=tuple(yy)), z, covariance)
     u, each = np.hstack([problem.x, z]), np.tile(covariance, (len(problem.gaps.counts), 1, 1))
     return stats._replace(by_view=tuple(_second_moments(problem.gaps, u, each)[1:]))
 

@@ -77,7 +77,11 @@ class Predictor:
     def _cells(self, m: int, share: float | None) -> np.ndarray:
         own, (mean, variance) = self.linked[m], self.expected[m]
         if own is None:
-            return mean if share is None else mean + ndtri(share) * np.sqrt(variance)
+            if share is None:
+                return mean
+            if (scarce := self.fit._result.scarce) and (few := scarce[m]):
+                variance = few.widened(variance, self.x, self.ys[m])
+            return mean + ndtri(share) * np.sqrt(variance)
         centre = counted.expected(own, mean, variance)
         if share is None:
             return centre

@@ -15,6 +15,7 @@ from pcca import archive
 from pcca.errors import InputError, RowNote
 from pcca.inference.data import digest
 from pcca.inference.data.links import Depth, Link
+from pcca.inference.data.scarce import Scarce
 from pcca.inference.data.terms import Added
 from pcca.inference.evidence import forecast
 from pcca.inference.evidence.classical import Tests
@@ -52,7 +53,8 @@ TYPES: dict[str, Any] = {
         *(Posterior, ViewParams, Draws, Bootstrap, MeanField, Shape, Hyper),
         *(View, Loadings, Ard, Gamma, *NOISES.values()),
         *(PairTest, Tests, Count, Findings, Components, Bracket, Drawn, Reach, Spread),
-        *(Link, Depth, Counting, Separate, Spikes, Design, Clock, Private, *forecast.TYPES),
+        *(Link, Depth, Counting, Separate, Spikes, Design, Clock, Private, Scarce),
+        *forecast.TYPES,
         *format_1.TYPES,
     )
 }
@@ -78,6 +80,7 @@ def save(fit: Tables, path: str | PathLike, with_rows: bool, overwrite: bool) ->
             "findings": result.findings if with_rows else result.findings._replace(scores=None),
             "private": result.private,
             "forecast": result.forecast,
+            "scarce": result.scarce,
             "design": result.design if with_rows else None,
         },
         "rows": _plain(fit._rows) if fit._rows and with_rows else None,

@@ -49,23 +49,23 @@ def fits():
     yield "known-effect", pcca.fit(views, x, model="gspcca", method="gibbs", prior=known, **few)
 
 
-def store(saved, name, rows):
+def store(saved, target, name, rows):
     with tempfile.TemporaryDirectory() as folder:
         saved.save(path := Path(folder) / name, rows=rows)
-        (HERE / f"{name}.nc.gz").write_bytes(gzip.compress(path.read_bytes(), mtime=0))
+        (target / f"{name}.nc.gz").write_bytes(gzip.compress(path.read_bytes(), mtime=0))
 
 
-def main():
-    assert pcca.archive.FORMAT_VERSION == 3
+def write(target, named):
     record = {}
-    for name, fit in fits():
-        store(fit, name, rows=name == "gaps")
+    for name, fit in named:
+        store(fit, target, name, rows=name == "gaps")
         tables = {key: table.to_dict("split") for key, table in answers(fit).items()}
         record[name] = {"tables": tables, "facts": facts(fit)}
-    (HERE / "answers.json.gz").write_bytes(gzip.compress(json.dumps(record).encode(), mtime=0))
-    store(pcca.digest(*data()), "digest", rows=False)
-    store(pcca.digest(*data(gaps=True)), "digest-gaps", rows=True)
+    (target / "answers.json.gz").write_bytes(gzip.compress(json.dumps(record).encode(), mtime=0))
+    store(pcca.digest(*data()), target, "digest", rows=False)
+    store(pcca.digest(*data(gaps=True)), target, "digest-gaps", rows=True)
 
 
 if __name__ == "__main__":
-    main()
+    assert pcca.archive.FORMAT_VERSION == 3
+    write(HERE, fits())

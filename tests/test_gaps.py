@@ -233,3 +233,15 @@ def test_a_substudy_is_the_rows_of_two_views_scarce_columns():
     ys[:, :, 6] = np.where(rng.random((2, 600)) < 0.3, ys[:, :, 6], np.nan)
     (found,) = substudies(from_arrays(np.zeros((600, 0)), list(ys)))
     np.testing.assert_array_equal(found, some[:, 0])
+
+
+def test_rows_that_lack_a_view_do_not_weaken_a_strong_link():
+    row = calibration.coverage_row("high", 100, 4, absent=0.4)
+    assert abs(row["its bias"]) < 0.01
+
+
+def test_whole_rows_that_lie_in_one_group_are_no_obstacle():
+    rng = np.random.default_rng(0)
+    a, b, c = rng.standard_normal((200, 1)) + rng.standard_normal((3, 200, 4))
+    b[20:110], c[110:] = np.nan, np.nan
+    assert fit([a, b, c], groups=np.arange(200) // 20).correlations.held_out.max() > 0.6

@@ -105,7 +105,8 @@ class Judge:
     def _loses_little(self, own: Candidate) -> bool:
         """Out of sample, less than its error or than matters, so that no rival could be seen to
         do better."""
-        scores = [self._ridge.folds.views[m] @ w[0] for m, w in enumerate(own.weights)]
+        folds = self._ridge.folds if own.axes else self.folds
+        scores = [folds.views[m] @ w[0] for m, w in enumerate(own.weights)]
         inside, outside = (self._agreement(own, one)[0] for one in (scores, own.held_out))
         error = (1 - np.minimum(inside, 1) ** 2) / np.sqrt(self.adjusted.rows.df)
         return bool(np.all(inside - outside < np.maximum(error, _MATTERS * np.maximum(inside, 1))))
@@ -114,9 +115,10 @@ class Judge:
         """Each fit takes the candidate that does best out of fold, not counting its own fold."""
         penalties = self._ridge.penalties(self.views)
         rivals = self._ridge.candidates(self.views, [0.0], k) if penalties[0] == 0 else []
-        if rivals and self._loses_little(rivals[0]):
+        whole = refits.on_whole_rows(self.folds, k)
+        if rivals and not whole and self._loses_little(rivals[0]):
             return self._stable(rivals[0])
-        rivals += self._ridge.candidates(self.views, penalties[len(rivals) :], k)
+        rivals += self._ridge.candidates(self.views, penalties[len(rivals) :], k) + whole
         merits = list(map(self._merits, rivals))
 
         def enter(*more: Candidate) -> int:

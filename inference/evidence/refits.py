@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pcca.inference.data.compressed import Compressed
 from pcca.inference.evidence import groups, ridge, sparse
-from pcca.inference.evidence.adjusted import MOST_FLIPPED
+from pcca.inference.evidence.adjusted import MOST_FLIPPED, Adjusted
 from pcca.inference.evidence.folds import Folds, Training
 from pcca.inference.linalg import TINY, principal, unit_columns
 from pcca.inference.methods import climbing
@@ -22,6 +23,7 @@ from pcca.inference.threads import side_by_side
 # With under three rows a column, any useful penalty all but removes the later components.
 MOST_AXES = MOST_FLIPPED
 _ALL_AXES = 3 * MOST_AXES  # of many views together, whose shared components stand out the more
+_NEARLY_ALL = 0.95  # of the rows; the others then add a twentieth to the error of a direction
 _REFIT = Climbing(starts=1, tolerance=SETTLED)
 _BREAKDOWNS = (FloatingPointError, np.linalg.LinAlgError)
 
@@ -144,7 +146,21 @@ class Ridge:
 def within_groups(folds: Folds, k: int) -> list[Candidate]:
     """Ridge's directions for all views, learnt from the differences within groups. Wide views
     agree perfectly on whatever tells a few dozen groups apart, which hides a link within them."""
-    inner, views = groups.centred(folds.adjusted), range(len(folds.views))
+    return _learnt_on(groups.centred(folds.adjusted), folds, k)
+
+
+def on_whole_rows(folds: Folds, k: int) -> list[Candidate]:
+    """The same from the rows that have every view. A view that is whitened on other rows than it
+    is compared on falls short of a strong link."""
+    adjusted, whole = folds.adjusted, np.all(folds.adjusted.present, axis=0)
+    if not 0 < np.average(whole, weights=adjusted.rows.weight) < _NEARLY_ALL:
+        return []
+    inner = replace(adjusted, present=(whole,) * len(folds.views))
+    return _learnt_on(inner.mapped(adjusted, lambda m, view, _: view), folds, k)
+
+
+def _learnt_on(inner: Adjusted, folds: Folds, k: int) -> list[Candidate]:
+    views = range(len(folds.views))
     if min(inner.dfs) <= k + len(folds.held) or not all(view.any() for view in inner.views):
         return []
     ridges = Ridge(Folds(inner, inner.views, folds.held))

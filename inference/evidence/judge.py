@@ -115,10 +115,10 @@ class Judge:
         """Each fit takes the candidate that does best out of fold, not counting its own fold."""
         penalties = self._ridge.penalties(self.views)
         rivals = self._ridge.candidates(self.views, [0.0], k) if penalties[0] == 0 else []
-        whole = refits.on_whole_rows(self.folds, k)
+        whole = refits.on_whole_rows(self.folds, rivals[0]) if rivals else []
         if rivals and not whole and self._loses_little(rivals[0]):
             return self._stable(rivals[0])
-        rivals += self._ridge.candidates(self.views, penalties[len(rivals) :], k) + whole
+        rivals += self._ridge.candidates(self.views, penalties[len(rivals) :], k)
         merits = list(map(self._merits, rivals))
 
         def enter(*more: Candidate) -> int:
@@ -127,7 +127,8 @@ class Judge:
             merits.extend(map(self._merits, more))
             return int(np.argmax(merits, axis=0)[0])
 
-        penalty = (leader := rivals[enter()]).penalty
+        whole = whole or refits.on_whole_rows(self.folds, rivals[enter()])
+        penalty = (leader := rivals[enter(*whole)]).penalty
         if self._loses_little(leader):
             return self._stable(leader)
         if self.grouped:

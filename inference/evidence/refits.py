@@ -23,7 +23,6 @@ from pcca.inference.threads import side_by_side
 # With under three rows a column, any useful penalty all but removes the later components.
 MOST_AXES = MOST_FLIPPED
 _ALL_AXES = 3 * MOST_AXES  # of many views together, whose shared components stand out the more
-_NEARLY_ALL = 0.95  # of the rows; the others then add a twentieth to the error of a direction
 _REFIT = Climbing(starts=1, tolerance=SETTLED)
 _BREAKDOWNS = (FloatingPointError, np.linalg.LinAlgError)
 
@@ -149,14 +148,22 @@ def within_groups(folds: Folds, k: int) -> list[Candidate]:
     return _learnt_on(groups.centred(folds.adjusted), folds, k)
 
 
-def on_whole_rows(folds: Folds, k: int) -> list[Candidate]:
-    """The same from the rows that have every view. A view that is whitened on other rows than it
-    is compared on falls short of a strong link."""
+def on_whole_rows(folds: Folds, leader: Candidate) -> list[Candidate]:
+    """The same from the rows that have every view, if the `leader` shows that those would help.
+
+    Whitening a view on other rows than it is compared on adds r^2 times their share to the error
+    of a direction, which is otherwise 1 - r^2. That matters once it adds half as much again.
+    """
     adjusted, whole = folds.adjusted, np.all(folds.adjusted.present, axis=0)
-    if not 0 < np.average(whole, weights=adjusted.rows.weight) < _NEARLY_ALL:
+    if whole.all():
+        return []
+    first = unit_columns(np.column_stack([scores[whole, 0] for scores in leader.held_out]))
+    square = np.triu(first.T @ first, 1).max() ** 2
+    if square * np.average(~whole, weights=adjusted.rows.weight) <= (1 - square) / 2:
         return []
     inner = replace(adjusted, present=(whole,) * len(folds.views))
-    return _learnt_on(inner.mapped(adjusted, lambda m, view, _: view), folds, k)
+    inner = inner.mapped(adjusted, lambda m, view, _: view)
+    return _learnt_on(inner, folds, leader.grams.shape[-1])
 
 
 def _learnt_on(inner: Adjusted, folds: Folds, k: int) -> list[Candidate]:

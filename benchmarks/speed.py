@@ -108,6 +108,17 @@ def compare_and_flow():
     show("Coordinate ascent beside Gibbs; networks with 3 channels a group and 2 lags", rows)
 
 
+def _sites(count):
+    views, _ = simulate(10_000, 15)
+    site = pd.DataFrame({"site": pd.Categorical(np.arange(10_000) % count)})
+    row = _seconds(f"{count} sites", lambda: pcca.fit(views, site, progress=False).summary())
+    return row | {"peak MB": round(megabytes("VmHWM"))}
+
+
+def sites():
+    show("10,000 x (15, 15) with a category", [apart(_sites, count) for count in (30, 300)])
+
+
 def _in_memory():
     views, x = simulate(1_000_000, 100)
     before = megabytes("VmRSS")
@@ -179,4 +190,4 @@ def streaming():
 
 
 if __name__ == "__main__":
-    run_named([operations, compare_and_flow, in_memory, streaming])
+    run_named([operations, compare_and_flow, sites, in_memory, streaming])

@@ -53,6 +53,7 @@ def matrix(table):
     [{}, {"method": "cavi"}, {"method": "gibbs", "options": QUICK}],
     ids=["default", "cavi", "gibbs"],
 )
+@pytest.mark.slow
 def test_a_component_has_one_number_in_every_table(how):
     views, z = three_views()
     result = fit(views, **how)

@@ -43,6 +43,7 @@ KINDS = [
 
 
 @pytest.mark.parametrize(("shape", "kind"), KINDS, ids=lambda v: getattr(v, "__name__", ""))
+@pytest.mark.slow
 def test_trouble_makes_no_finding_and_hides_no_strong_one(shape, kind):
     assert study.found(shape, [kind], runs=30) <= 0.15
     assert study.found(shape, [kind], runs=6, link=1.5) > 0.8

@@ -70,6 +70,7 @@ def test_null_moments_match_simulation():
     )
 
 
+@pytest.mark.slow
 def test_the_papers_series():
     series = coupled_series(400, 0.1, 0)
     forward, back = pcca.transfer_entropy(*series[:2]), pcca.transfer_entropy(*series[1::-1])

@@ -56,6 +56,7 @@ def test_the_bound_rises_and_a_sharp_prior_holds_in_the_users_units(model, missi
     )
 
 
+@pytest.mark.slow
 def test_gibbs_weighs_prior_and_data_by_their_precisions():
     views, x = low()
     how = {"model": "bpcca", "options": pcca.Options(chains=2, draws=600)}

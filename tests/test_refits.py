@@ -64,6 +64,7 @@ def test_the_limits_close_in_on_the_classical_ones():
 
 
 @pytest.mark.parametrize("name", ["low", "chained"])
+@pytest.mark.slow
 def test_limits_cover(name):
     row = calibration.coverage_row(name, 100, runs=20)
     assert 0.85 < row["coefficients"] < 0.96

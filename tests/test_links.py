@@ -56,7 +56,6 @@ def elbo(model, guide, arguments):
 @pytest.mark.parametrize(
     "case", ["known", *(pytest.param(own, marks=pytest.mark.slow) for own in ("ard", "bpcca"))]
 )
-@pytest.mark.slow
 def test_the_bound_is_the_declarative_models_elbo(case):
     views, x, given = mixed()
     prior = known(fit(views, x, **given)) if case == "known" else None

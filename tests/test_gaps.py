@@ -213,7 +213,7 @@ def test_numpyros_likelihood_equals_the_dense_one(x64, kind, gaps):
 @pytest.mark.slow
 @pytest.mark.parametrize("settings", [(False, 0.0), (True, 0.0), (True, 0.5)])
 def test_a_substudys_columns_make_no_link_and_their_limits_hold(settings):
-    row = calibration.substudy_row(10, *settings, 0.0)
+    row = calibration.substudy_row(25, *settings, 0.0)
     assert max(row["found something"], row["gross rows"]) <= 0.2
     assert min(row["coefficients"], row["cells"]) > 0.75
 

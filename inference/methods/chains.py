@@ -31,12 +31,13 @@ def _stacked(kept: list[list[State]]) -> tuple[list[np.ndarray], ...]:
     return tuple(list(map(np.stack, views)) for views in fields)
 
 
-def _agree(kept: list[list[State]], start: Posterior) -> bool:
-    """On the coefficients, and on the correlations that the start puts two standard errors up."""
+def _agree(kept: list[list[State]], start: Posterior, supported: int) -> bool:
+    """On the coefficients, and on the correlations that the start puts two standard errors up or
+    that are `supported` in every pair."""
     shape, (weights, noises, _) = start.factors.shape, _stacked(kept)
     draws = Draws(shape.params(weights, noises), "", {}, {}, {}).in_chains(len(kept))
     clear = (np.sum(rho > 2 / np.sqrt(shape.n)) for rho in canonical.correlations(start.point))
-    return mixing.agree(draws, tuple(max(int(rank), 1) for rank in clear))
+    return mixing.agree(draws, tuple(max(int(rank), supported, 1) for rank in clear))
 
 
 def run(
@@ -44,6 +45,7 @@ def run(
     data: Compressed,
     spec: Spec,
     start: Posterior,
+    supported: int = 0,
 ) -> Posterior:
     """Unless told how many draws to make, chains double in length until they agree, and are
     thinned."""
@@ -69,7 +71,7 @@ def run(
         return out
 
     kept, step = more("Gibbs sampling", warmup, length, 1), 1
-    while 3 * step * length * chains <= most and not _agree(kept, start):
+    while 3 * step * length * chains <= most and not _agree(kept, start, supported):
         # Chains that disagree may still be leaving their start, so the older half goes.
         kept, step = [own[length // 2 + 1 :: 2] for own in kept], 2 * step
         later = more("Gibbs sampling, until the chains agree", 0, 3 * length // 4, step)

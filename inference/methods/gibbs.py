@@ -83,7 +83,9 @@ def _chain(problem: Problem, state: State, rng: np.random.Generator) -> Iterator
         yield state
 
 
-def fit(data: Compressed, spec: Spec, start: Posterior) -> Posterior:
+def fit(data: Compressed, spec: Spec, start: Posterior, supported: int = 0) -> Posterior:
     """Chains that begin around a coordinate-ascent fit."""
     problem = pose(latent.with_zero_rows(data, start.n_components), spec.noise, spec.hyper)
-    return chains.run(lambda rng: _chain(problem, init(start.factors, rng), rng), data, spec, start)
+    return chains.run(
+        lambda rng: _chain(problem, init(start.factors, rng), rng), data, spec, start, supported
+    )

@@ -25,7 +25,7 @@ def run(
     else:
         start = coarse.fit(sample, data, spec, n_shared, spec.compete)
     if spec.method == "gibbs":
-        return gibbs.fit(data, spec, start)
+        return gibbs.fit(data, spec, start, n_shared if len(data.ys) == 2 else 0)
     if not spec.shows_posterior:
         return start
     from pcca.inference.methods import declared  # which imports JAX

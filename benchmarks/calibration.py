@@ -21,6 +21,7 @@ CASES = {"low": LOW, "high": HIGH}
 
 def quiet_fit(*arguments, **keywords):
     warnings.simplefilter("ignore", pcca.ConvergenceWarning)  # every run counts, warned of or not
+    warnings.simplefilter("ignore", pcca.CheckWarning)
     return pcca.fit(*arguments, progress=False, **keywords)
 
 

@@ -1,11 +1,11 @@
 """What tables are made of: a posterior's components, and what the refits say of them."""
 
-from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from pcca.inference.evidence import count, loadings, members, sandwich
+from pcca.inference.evidence.folds import Folds
 from pcca.inference.evidence.judge import Judge
 from pcca.inference.evidence.reach import Measured, can_hold_out
 from pcca.inference.evidence.study import Study
@@ -50,59 +50,93 @@ class Findings(NamedTuple):
         return out if self.numbers else out | True
 
 
+class _Correlations(NamedTuple):
+    """For each pair: its components' `numbers`, their brackets, and both ends of those."""
+
+    numbers: list[np.ndarray]
+    brackets: list[Bracket]
+    held_out: list[Reach]
+    in_sample: list[Reach]
+    joint: Measured | None
+
+
+def _correlations(judge: Judge, most: int) -> _Correlations:
+    """Of a model with at `most` so many factors."""
+    spec, widths = judge.spec, [view.shape[1] for view in judge.adjusted.views]
+    pairs = canonical.pairs(len(widths))
+    possible = [min(widths[a], widths[b], most) for a, b in pairs]
+    # PPCCA shows the dimension it was given; the others what is supported, and one more.
+    k, sizes = judge.count.total, judge.count.by_pair
+    if spec.model == "ppcca":
+        k, sizes = most, tuple(possible)
+    joint = judge.joint(k) if k else None
+    if spec.compete:
+        strengths = joint.shared() if joint else np.zeros((len(pairs), 0))
+    else:
+        strengths = _shared(point := judge.posterior.point, _of_model(point, k))
+    numbers = count.listed(strengths, sizes)
+    first = _rows(joint, [own[:n] for own, n in zip(numbers, sizes, strict=True)], k, len(pairs))
+
+    def of_pair(at: int) -> tuple:
+        row = [own.take(numbers[at]) for own in first[at]]
+        if not len(numbers[at]) == sizes[at] < possible[at]:
+            return numbers[at], *row
+        (more,) = _rows(judge.following(pairs[at], joint, numbers[at]), [np.zeros(0)], 1, 1)
+        return np.append(numbers[at], k), *(a.then(b) for a, b in zip(row, more, strict=True))
+
+    rows = [of_pair(0)]  # which makes the refits that all the pairs use
+    rows += side_by_side(of_pair, range(1, len(pairs)), judge.adjusted.cells)
+    listed, brackets, outside, inside = map(list, zip(*rows, strict=True))
+    return _Correlations(listed, brackets, outside, inside, joint)
+
+
+def _rows(own: Measured | None, supported: list[np.ndarray], k: int, pairs: int) -> list[tuple]:
+    if own is None:
+        return [(Bracket.unknown(k), Reach.unknown(k), Reach.unknown(k))] * pairs
+    return list(zip(own.brackets(supported), own.outside, own.inside, strict=True))
+
+
+def _of_model(point: Params, k: int) -> Components:
+    return Components.of_model(point, canonical.components(point, k))
+
+
+def held_out(study: Study, spec: Spec, most: int) -> list[Reach]:
+    """That part of the default method's findings alone, which takes no fit of the model."""
+    with threads_for(study.adjusted.cells):
+        return _correlations(Judge(study, spec, None, {}), most).held_out
+
+
 def find(study: Study, spec: Spec, posterior: Posterior, linear: int, kept: dict) -> Findings:
     """The covariates after the first `linear` are added terms."""
-    point, shared = posterior.point, study.shared
-    possible = [len(rho) for rho in canonical.correlations(point)]
-    # PPCCA shows the dimension it was given; the others what is supported, and one more.
-    k, sizes = shared.total, shared.by_pair
-    if spec.model == "ppcca":
-        k = posterior.n_components
-        sizes = tuple(min(k, most) for most in possible)
+    point = posterior.point
+    k = posterior.n_components if spec.model == "ppcca" else study.shared.total
     with threads_for(study.adjusted.cells):
         judge = Judge(study, spec, posterior, kept)
-        joint = judge.joint(k) if k else None
+        numbers, brackets, outside, inside, joint = _correlations(judge, point[0].loadings.shape[1])
         if joint and spec.compete:
-            numbers = count.listed(joint.shared(), sizes)
-        else:
-            components = Components.of_model(point, canonical.components(point, k))
-            numbers = count.listed(_shared(point, components), sizes)
-        supported = [own[:size] for own, size in zip(numbers, sizes, strict=True)]
-        brackets = joint.brackets(supported) if joint else [Bracket.unknown(k) for _ in sizes]
-        if joint and spec.compete:
-            values = [own.value for own in brackets]
+            supported = [own[:n] for own, n in zip(numbers, study.shared.by_pair, strict=True)]
+            values = [own.value for own in joint.brackets(supported)]
             components = loadings.components(study.adjusted, joint.candidate, values)
-
-        pairs = canonical.pairs(len(point))
-
-        def extend(at: int) -> None:
-            brackets[at] = brackets[at].take(numbers[at])
-            if len(numbers[at]) == sizes[at] < possible[at]:
-                own = judge.following(pairs[at], joint, numbers[at])
-                more = own.brackets([np.zeros(0)])[0] if own else Bracket.unknown(1)
-                brackets[at], numbers[at] = brackets[at].then(more), np.append(numbers[at], k)
-
-        extend(0)  # which makes the refits that all the pairs use
-        side_by_side(extend, range(1, len(pairs)), study.adjusted.cells)
-
+        else:
+            components = _of_model(point, k)
         signs = canonical.signs(components.loadings)
         weights, values = ([block * signs for block in blocks] for blocks in components[:2])
         components = components._replace(weights=weights, loadings=values)
-        held_out = [own.outside for own in brackets]
-        found = Findings([*brackets], held_out, [], [], components, "resampling", numbers)
+        found = Findings([*brackets], outside, [], [], components, "resampling", numbers)
         found = _refitted(found, study, judge, joint, signs)
         if spec.shows_posterior:
             return _from_draws(found, posterior)
         if any(spec.sparse):
             found = found._replace(inclusion=sparse.inclusion(posterior, values))
-        if not spec.compete:
-            own_values = zip(brackets, canonical.listed(point, values, numbers), strict=True)
+        if spec.model == "ppcca":
+            # Its estimate is the correlation in sample, which two plain views have in closed form.
+            in_sample = [np.maximum(own.value, 0) for own in inside]
+            if len(point) == 2 and study.adjusted is study.plain:
+                in_sample = canonical.listed(point, values, numbers)
+            own_values = zip(brackets, in_sample, strict=True)
             found = found._replace(correlations=[b._replace(value=rho) for b, rho in own_values])
-        each = zip_longest(
-            sandwich.coefficients(study, point, linear), spec.hyper, study.sample.linked
-        )
-        known = [sandwich.with_known(own, hyper, link and link.scale) for own, hyper, link in each]
-        return found._replace(coefficients=[*known])
+        effects = sandwich.coefficients(study, point, linear, spec.hyper)
+        return found._replace(coefficients=[*effects])
 
 
 def _shared(point: Params, components: Components) -> np.ndarray:
@@ -115,12 +149,13 @@ def _refitted(
     found: Findings, study: Study, judge: Judge, joint: Measured | None, signs: np.ndarray
 ) -> Findings:
     """With the loadings' errors, q-values and stability, and the held-out scores."""
-    adjusted, values, df = study.adjusted, found.components.loadings, len(judge.folds.held) - 1
+    adjusted, values, df = study.adjusted, found.components.loadings, judge.folds.size - 1
     if joint is None or not can_hold_out(adjusted.rows):
         return found._replace(loadings=[Spread(w, w, w * np.nan, df) for w in values])
-    own, scales = joint.candidate, loadings.refitted_strengths(judge.folds, joint.candidate)
+    own, folds = joint.candidate, Folds(adjusted, adjusted.views, judge.folds.held)
+    scales = loadings.refitted_strengths(folds, own)
     spreads = side_by_side(
-        lambda m: loadings.jackknife(judge.folds, m, own.weights[m], scales[:, m]),
+        lambda m: loadings.jackknife(folds, m, own.weights[m], scales[:, m]),
         judge.views,
         adjusted.cells,
     )
@@ -134,7 +169,7 @@ def _refitted(
             adjusted, study.sample.ys, joint, strengths[:, : study.shared.total]
         ),
         stability=np.array(stability),
-        scores=[np.where(there[:, None], one * signs, np.nan) for one, there in scores]
+        scores=[np.where(there[:, None], one[0] * signs, np.nan) for one, there in scores]
         if study.sample.is_real
         else None,
     )

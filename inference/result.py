@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from pcca.inference import findings
 from pcca.inference.data import scarce
@@ -10,7 +10,7 @@ from pcca.inference.data.compressed import Compressed
 from pcca.inference.data.scarce import Scarce
 from pcca.inference.evidence import count, forecast, private
 from pcca.inference.evidence.count import Count
-from pcca.inference.evidence.forecast import Forecast
+from pcca.inference.evidence.forecast import Forecast, Shrunk
 from pcca.inference.evidence.private import Private
 from pcca.inference.evidence.study import Design, Study
 from pcca.inference.evidence.tests import PairTest
@@ -28,6 +28,17 @@ _LABELS = {
 }
 
 
+class Check(NamedTuple):
+    """What a screen has `seen` in some `views`, and the answer when that is taken the other way."""
+
+    check: str
+    seen: str
+    n_shared: int
+    held_out: float
+    matters: bool
+    views: tuple[str, ...]
+
+
 class Result:
     """What needs refits may be given as a function, which runs when that is first read. The
     `design` is about single rows, and is saved only with those. What is `kept` for a later fit to
@@ -39,13 +50,14 @@ class Result:
         tests: list[PairTest],
         count: Count,
         findings: Findings | Callable[[], Findings],
-        forecast: Forecast | Callable[[], Forecast | None] | None = None,
+        forecast: Forecast | Shrunk | Callable[[], Forecast | None] | None = None,
         design: Design | None = None,
         private: list[Private] | Callable[["Result"], list[Private]] | None = None,
         scarce: Sequence[Scarce | None] = (),
+        checks: Sequence[Check] = (),
     ) -> None:
         self.posterior, self.tests, self.count, self.design = posterior, tests, count, design
-        self.scarce = list(scarce)
+        self.scarce, self.checks = list(scarce), list(checks)
         self.kept: dict[str, Any] = {}
         self.track: Track = silently
         own = partial(private, self) if callable(private) else private or []
@@ -62,7 +74,7 @@ class Result:
         return self._read("findings")
 
     @property
-    def forecast(self) -> Forecast | None:
+    def forecast(self) -> Forecast | Shrunk | None:
         return self._read("forecast")
 
     @property
@@ -102,14 +114,14 @@ def analyse(
     kept: dict[str, Any] = {}
     find = partial(findings.find, study._replace(shared=shared), spec, posterior, linear, kept)
     learn = partial(forecast.learn, study, spec, posterior) if spec.forecasts else None
-    rest = partial(_private, study)
+    rest = partial(_private, study, spec.seed)
     few = [] if spec.shows_posterior else [scarce.of_view(sample, m) for m in range(len(data.ys))]
     result = Result(posterior, study.tests, shared, find, learn, study.design, rest, few)
     result.kept, result.track = kept, spec.track
     return result, faults
 
 
-def _private(study: Study, result: Result) -> list[Private]:
+def _private(study: Study, seed: int, result: Result) -> list[Private]:
     found = result.findings
     parts = zip(found.components.weights, found.takes_part(), strict=True)
-    return private.find(study.adjusted, [weights[:, own] for weights, own in parts])
+    return private.find(study.adjusted, [weights[:, own] for weights, own in parts], seed)

@@ -5,6 +5,7 @@ follows never asks how the data came.
 """
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,11 @@ class Sample(NamedTuple):
     def bounded(self) -> list[bool]:
         """Which views are working residuals."""
         return [own is not None for own in self.linked] or [False] * len(self.ys)
+
+    @property
+    def observed(self) -> list[np.ndarray]:
+        """The views, with a linked one's own values in place of its residuals."""
+        return [own.outcomes.y if own else y for y, own in zip_longest(self.ys, self.linked)]
 
     @property
     def scales(self) -> tuple[np.ndarray | None, ...]:

@@ -176,15 +176,12 @@ class Adjusted:
             self._spaces[m][:] = [Space.of(self.views[m], self.dfs[m])]
         return self._spaces[m][0]
 
-    def trimmed(self) -> "Adjusted":
-        """With only the leading components of the spaces found so far, to spare memory."""
-        out = replace(self)
-        for found, kept in zip(self._spaces, out._spaces, strict=True):
-            for own in found:
+    def trim(self) -> None:
+        """Keep only the leading components of the spaces found so far, to spare memory."""
+        for found in filter(None, self._spaces):
+            if len((own := found[0]).values) > MOST_FLIPPED:
                 vectors, values = own.vectors[:, :MOST_FLIPPED].copy(), own.values[:MOST_FLIPPED]
-                complete = own.complete and len(values) == len(own.values)
-                kept.append(Space(vectors, values, own.leading, complete))
-        return out
+                found[0] = Space(vectors, values, own.leading, False)
 
     def weights(self, m: int, variates: np.ndarray) -> np.ndarray:
         """What combines a view's columns into variates in the span of its components."""
@@ -230,6 +227,13 @@ class Adjusted:
         """Adjusted for more covariates."""
         rows = replace(self.rows, known=basis(np.hstack([self.rows.known, columns])))
         return replace(self, rows=rows).mapped(self, lambda m, view, known: view)
+
+    def muted(self, columns: Sequence[np.ndarray]) -> "Adjusted":
+        """With zeros in each view's marked `columns`."""
+        if not any(own.any() for own in columns):
+            return self
+        views = (view * ~own for view, own in zip(self.views, columns, strict=True))
+        return replace(self, views=tuple(views))
 
     def in_units(self, unit: np.ndarray) -> "Adjusted":
         return replace(self, rows=replace(self.rows, unit=unit))

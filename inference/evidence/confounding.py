@@ -45,11 +45,14 @@ class _Candidate(NamedTuple):
     tried: int = 1
 
 
+def enough_rows(n_rows: int) -> int:
+    """To search on. What m rows cannot show in both views makes a correlation of about 10 / m, and
+    n rows cannot tell that from none if m is 30 sqrt(n)."""
+    return min(n_rows, max(2000, int(30 * np.sqrt(n_rows))))
+
+
 def some_rows(n_rows: int) -> np.ndarray:
-    """Enough to search on. What m rows cannot show in both views makes a correlation of about
-    10 / m, and n rows cannot tell that from none if m is 30 sqrt(n)."""
-    size = min(n_rows, max(2000, int(30 * np.sqrt(n_rows))))
-    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
+    return np.sort(np.random.default_rng(0).choice(n_rows, enough_rows(n_rows), replace=False))
 
 
 def choose(

@@ -37,19 +37,45 @@ class Rule(NamedTuple):
     nominal: np.ndarray
 
 
+class Shrunk(NamedTuple):
+    """A forecast without the ridge, whose axes are made of the rows. The model's prediction is
+    drawn toward that from the covariates alone, and its variance is scaled to its errors.
+
+    Each view has a `trust` and a `stretch` of shape (kind, column). `axes` has just the covariates.
+    """
+
+    axes: Axes
+    trust: list[np.ndarray]
+    stretch: list[np.ndarray]
+    n_rows: int
+
+    def fill(self, model: Params, x: np.ndarray, ys: Blocks) -> list[Moments]:
+        """As `Forecast.fill`."""
+        out, remoteness = [], _remoteness(self.axes, self.n_rows, x)
+        for m, (mean, variance, kind) in enumerate(
+            zip(*conditioned(model, x, ys), _kinds(ys), strict=True)
+        ):
+            plain = model[m].fitted(x.T).T
+            mean = np.where(np.isnan(ys[m]), plain + self.trust[m][kind] * (mean - plain), mean)
+            out.append((mean, variance * self.stretch[m][kind] * remoteness))
+        return out
+
+
 class Forecast(NamedTuple):
-    """Each view has three `rules`: ALONE, ACROSS and WITHIN."""
+    """Each view has three `rules`: ALONE, ACROSS and WITHIN. `shrunk` is what may be saved without
+    the rows; older formats lack it."""
 
     axes: Axes
     rules: list[list[Rule]]
     n_rows: int
+    shrunk: Shrunk | None = None
 
     def fill(self, model: Params, x: np.ndarray, ys: Blocks) -> list[Moments]:
         """Each view's means and variances: as given and zero, where observed."""
         means, variances = conditioned(model, x, ys)
-        has = np.array([~np.isnan(y).all(axis=1) for y in ys])
-        for m, (y, mean, variance) in enumerate(zip(ys, means, variances, strict=True)):
-            gaps, kind = np.isnan(y), np.where(has[m], WITHIN, np.where(has.any(0), ACROSS, ALONE))
+        every = zip(ys, means, variances, _kinds(ys), strict=True)
+        for m, (y, mean, variance, kind) in enumerate(every):
+            gaps = np.isnan(y)
             for number in np.unique(kind[gaps.any(axis=1)]):
                 rows, rule = (kind == number) & gaps.any(axis=1), self.rules[m][number]
                 blocks = [block[rows] for block in (x, *ys)]
@@ -59,7 +85,7 @@ class Forecast(NamedTuple):
                 mean[rows] = np.where(gaps[rows], mixed + lost * (plain - mixed), y[rows])
                 worse = np.maximum(self.rules[m][ALONE].error - rule.error, 0)
                 variance[rows] = gaps[rows] * (rule.error + lost * worse)
-        remoteness = self._remoteness(x)[:, None]
+        remoteness = _remoteness(self.axes, self.n_rows, x)
         return [(mean, own * remoteness) for mean, own in zip(means, variances, strict=True)]
 
     def _fallback(
@@ -76,15 +102,22 @@ class Forecast(NamedTuple):
         # What is nominally kept is a fit in sample, and out of sample about its square holds.
         return plain, 1 - kept**2
 
-    def _remoteness(self, x: np.ndarray) -> np.ndarray:
-        """One plus each row's leverage among the covariates, over that of a usual new row. A
-        central row gains nothing, since the effects may have been shrunk away."""
-        distance = (x - self.axes.means[0]) @ np.linalg.pinv(self.axes.loadings[0].astype(float)).T
-        usual = self.n_rows / max(self.n_rows - x.shape[1], 1)
-        return np.maximum((1 + np.sum(distance**2, axis=1) / self.n_rows) / usual, 1)
+
+def _kinds(ys: Blocks) -> np.ndarray:
+    """(view, row): what its missing cells are predicted from."""
+    has = np.array([~np.isnan(y).all(axis=1) for y in ys])
+    return np.where(has, WITHIN, np.where(has.any(axis=0), ACROSS, ALONE))
 
 
-TYPES = (Forecast, Rule, Ridge, Axes)
+def _remoteness(axes: Axes, n_rows: int, x: np.ndarray) -> np.ndarray:
+    """(n, 1): one plus each row's leverage among the covariates, over that of a usual new row. A
+    central row gains nothing, since the effects may have been shrunk away."""
+    distance = (x - axes.means[0]) @ np.linalg.pinv(axes.loadings[0].astype(float)).T
+    usual = n_rows / max(n_rows - x.shape[1], 1)
+    return np.maximum((1 + np.sum(distance**2, axis=1, keepdims=True) / n_rows) / usual, 1)
+
+
+TYPES = (Forecast, Shrunk, Rule, Ridge, Axes)
 
 
 def learn(study: Study, spec: Spec, posterior: Posterior) -> Forecast | None:
@@ -92,9 +125,7 @@ def learn(study: Study, spec: Spec, posterior: Posterior) -> Forecast | None:
     sample = study.sample
     if spec.noise.correlated or not sample.is_real:
         return None
-    kept = np.setdiff1d(np.arange(sample.n_rows), study.gross)
-    fold = _folds(study)[kept]
-    blocks = [block[kept] for block in (sample.x[:, 1:], *sample.ys)]
+    fold, blocks = _folds(study, spec.seed), [sample.x[:, 1:], *sample.ys]
     counts = [np.bincount(fold, ~np.isnan(y).all(axis=1)) for y in blocks[1:]]
     if min(own.sum() - own.max() for own in counts) < _FEWEST_ROWS:
         return None
@@ -102,7 +133,7 @@ def learn(study: Study, spec: Spec, posterior: Posterior) -> Forecast | None:
         return _Lesson(blocks, working(posterior.point, sample.linked), fold).forecast()
 
 
-def _folds(study: Study) -> np.ndarray:
+def _folds(study: Study, seed: int) -> np.ndarray:
     """Each row's fold. A series is cut into long stretches, of whole batches if it has those,
     since its levels are predicted."""
     design, fold = study.design, np.empty(study.sample.n_rows, int)
@@ -111,7 +142,7 @@ def _folds(study: Study) -> np.ndarray:
         cuts = starts[:: -(-len(starts) // FOLDS)] if starts else FOLDS
         held = np.array_split(design.clock.order, cuts)
     else:
-        held = deal(study.adjusted.rows)
+        held = deal(study.adjusted.rows, seed)
     for number, rows in enumerate(held):
         fold[rows] = number
     return fold
@@ -139,6 +170,8 @@ class _Lesson:
         self.ridges = {(m, k): self._tuned(m, k) for m in self.views for k in (ALONE, ACROSS)}
         # From a column that the others all but fix, to ten times the eigenvalues of pure noise.
         self.penalties = np.geomspace(0.01, 10 * (1 + self.edges[-1] / len(x)), _PENALTIES)
+        # The `_sums` of the covariates alone against the model, for each kind.
+        self.unaided = np.zeros((3, 5, self.edges[-1]))
 
     def _tuned(self, target: int, kind: int) -> Ridge:
         """Its weights apply to sums over rows, where those of `Axes` apply to means."""
@@ -176,28 +209,39 @@ class _Lesson:
             held = [block[self.fold == number] for block in self.blocks]
             self._add_between(between, *fitted, held)
             self._add_within(within, *fitted, held)
-        rules = []
+        rules, trust, stretch = [], [], []
         for m in self.views:
             own = slice(*self.edges[m - 1 : m + 1])
             best = np.argmin(within[:, 1, own].sum(axis=-1))
             ridges = [self._ridge(m, ALONE, n), self._ridge(m, ACROSS, n)]
             ridges.append(Ridge(np.full(len(self.blocks), 1 / self.penalties[best])))
             rules.append(list(map(_rule, ridges, [*between[..., own], within[best, :, own]])))
-        return Forecast(self._whole(np.arange(n)).axes(), rules, n)
+            unaided = list(map(_rule, ridges, self.unaided[..., own]))
+            trust.append(np.array([rule.trust for rule in unaided]))
+            stretch.append(np.array([rule.error / rule.nominal for rule in unaided]))
+        axes = self._whole(np.arange(n)).axes()
+        known = Axes(axes.means[:1], [axes.loadings[0][:, : self.edges[0]]])
+        return Forecast(axes, rules, n, Shrunk(known, trust, stretch, n))
 
     def _add_between(self, sums: np.ndarray, axes: Axes, model: Params, held: Blocks) -> None:
         for m, kind in self.ridges:
             x, *ys = given = _given(held, kind, m)
             mean, nominal = axes.predict(self._ridge(m, kind, len(self.fold) - len(x)), m, given)
-            other = conditioned(model, x, ys)[0][m - 1]
+            other, variance = (one[m - 1] for one in conditioned(model, x, ys))
             own = slice(*self.edges[m - 1 : m + 1])
             sums[kind, :, own] += _sums(held[m] - mean, held[m] - other, nominal)
+            plain = held[m] - model[m - 1].fitted(x.T).T
+            self.unaided[kind, :, own] += _sums(plain, held[m] - other, variance)
 
     def _add_within(self, sums: np.ndarray, axes: Axes, model: Params, held: Blocks) -> None:
         x, scale = held[0], np.sqrt(np.vstack([view.noise for view in model]))
         whitened = (np.hstack(held[1:]) - np.vstack([v.fitted(x.T) for v in model]).T) / scale.T
         loadings = np.vstack([view.loadings for view in model]) / scale
-        for rows, seen, errors, _ in each_from_the_rest(loadings, whitened, np.ones(1)):
+        for rows, seen, errors, variance in each_from_the_rest(loadings, whitened, np.ones(1)):
+            sd = scale[seen, 0]
+            self.unaided[WITHIN][:, self.edges[0] + seen] += _sums(
+                whitened[np.ix_(rows, seen)] * sd, errors[0] * sd, variance * sd**2
+            )
             whitened[np.ix_(rows, seen)] = errors[0]
         other = np.hstack([x, whitened * scale.T])
         loadings, centred = np.vstack(axes.loadings), np.hstack(held) - np.concatenate(axes.means)

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from pcca.inference.evidence import refits, turning
-from pcca.inference.evidence.folds import Folds, deal
+from pcca.inference.evidence.folds import Folds, deal, repeats_for
 from pcca.inference.evidence.reach import Measured, measure
 from pcca.inference.evidence.refits import Candidate
 from pcca.inference.evidence.study import Study
 from pcca.inference.linalg import TINY, basis, without
-from pcca.inference.posterior import Posterior
 from pcca.inference.spec import Spec
 from pcca.inference.summaries import canonical
 from pcca.inference.summaries.estimates import Reach
@@ -22,13 +22,15 @@ _REWEIGHTINGS = 3  # each doubles the power of a column's loading, so by then a 
 
 
 class Judge:
-    """It leaves the model's refits in `kept`, for a later fit to start from."""
+    """Only a named method needs a `posterior`. It leaves the model's refits in `kept`, for a later
+    fit to start from."""
 
-    def __init__(self, study: Study, spec: Spec, posterior: Posterior, kept: dict) -> None:
+    def __init__(self, study: Study, spec: Spec, posterior: Any, kept: dict) -> None:
         self.kept = kept
-        self.adjusted, self.count = study.adjusted, study.shared
+        self.adjusted, self.count = study.counted if spec.compete else study.adjusted, study.shared
         self.spec, self.posterior = spec, posterior
-        self.folds = Folds(self.adjusted, self.adjusted.views, deal(self.adjusted.rows))
+        held = deal(self.adjusted.rows, spec.seed, repeats_for(self.adjusted))
+        self.folds = Folds(self.adjusted, self.adjusted.views, held)
         self.views = range(len(self.adjusted.views))
         pairs = zip(canonical.pairs(len(self.views)), study.tests, strict=True)
         self.grouped = study.design.groups is not None
@@ -45,7 +47,7 @@ class Judge:
         return model
 
     def _plain(self, views: Sequence[int], k: int, first: int = 0) -> Candidate | None:
-        """The model's own directions, or if they are to compete, the least penalised ones."""
+        """The model's own directions, or under the default method the least penalised ones."""
         if self.spec.model == "ppcca":  # whose directions are the plain canonical ones
             return self._ridge.candidates(views, [0.0], k, first)[0]
         if self.spec.compete:
@@ -66,8 +68,9 @@ class Judge:
         held_out = own.held_out
         if self.spec.compete and joint and len(listed):
             # These directions are not the listed ones, and may hold some of what those have.
-            span = basis(np.hstack([joint.candidate.held_out[m][:, listed] for m in pair]))
-            held_out = [without(span, scores) for scores in held_out]
+            earlier = np.dstack([joint.candidate.held_out[m][..., listed] for m in pair])
+            spans = list(map(basis, earlier))
+            held_out = [np.stack(list(map(without, spans, scores))) for scores in held_out]
         own = own._replace(weights=[w[:1] for w in own.weights], held_out=held_out)
         found = measure(self.adjusted, pair, own.in_columns(pair))
         if self.spec.compete and self._ridge.cut & set(pair):  # then anything could lie in the rest
@@ -106,7 +109,7 @@ class Judge:
         """Out of sample, less than its error or than matters, so that no rival could be seen to
         do better."""
         folds = self._ridge.folds if own.axes else self.folds
-        scores = [folds.views[m] @ w[0] for m, w in enumerate(own.weights)]
+        scores = [folds.views[m] @ w[:1] for m, w in enumerate(own.weights)]
         inside, outside = (self._agreement(own, one)[0] for one in (scores, own.held_out))
         error = (1 - np.minimum(inside, 1) ** 2) / np.sqrt(self.adjusted.rows.df)
         return bool(np.all(inside - outside < np.maximum(error, _MATTERS * np.maximum(inside, 1))))
@@ -135,10 +138,7 @@ class Judge:
             enter(*refits.within_groups(self.folds, k))
         if self.sparse:
             enter(refits.few_columns(self.folds, self.sparse, k))
-        # Under full noise the model's directions are all but the plain ones. Otherwise they win
-        # only where factors are all there is, which a fit shows by leaving some unused.
-        apt = not (self.spec.noise.correlated or self.posterior.factors.active().all())
-        best = enter(*self._model.candidates(self.views, k) if apt else [])
+        best = enter()
         if penalty and max(min(view.shape) for view in self.adjusted.views) <= _MOST_REWEIGHTED:
             for _ in range(_REWEIGHTINGS):
                 best = enter(refits.reweighted(self.folds, rivals[best], penalty))
@@ -155,7 +155,7 @@ class Judge:
             p * size / (np.linalg.norm(p) + TINY) for p, size in zip(parts, sizes, strict=True)
         ]
         apart, together = (
-            self.folds.sums(one)
+            self.folds.sums(one.sum(axis=0))
             for one in (np.sum(np.square(parts), axis=0), np.sum(parts, axis=0) ** 2)
         )
         return (together - apart) / (apart + TINY)

@@ -63,7 +63,7 @@ def jackknife(
     # A refit that found another component instead counts against stability, but says nothing of
     # this one's loadings.
     same = found >= np.minimum(np.median(found, axis=0), 1 / 2)
-    variance = (len(found) - 1) * np.var(refitted, axis=0, where=same[:, None])
-    wobble = (len(found) - 1) * np.var(unit_columns(refitted), axis=0).sum(axis=0)
+    variance = (folds.size - 1) * np.var(refitted, axis=0, where=same[:, None])
+    wobble = (folds.size - 1) * np.var(unit_columns(refitted), axis=0).sum(axis=0)
     # A filled cell does not vary as the real one would have.
     return np.sqrt(variance) / adjusted.shares[m][:, None], 1 / (1 + wobble)

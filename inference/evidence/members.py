@@ -27,7 +27,8 @@ def q_values(
     """Each view's (d, k), for the components that `strengths` has. `ys` show the gaps."""
     k, out = strengths.shape[1], []
     gains = strengths / np.maximum(1 - strengths**2, 1e-12)
-    parts = [own[:, :k] * gain for own, gain in zip(found.candidate.held_out, gains, strict=True)]
+    scored = zip(found.candidate.held_out, gains, strict=True)
+    parts = [own[..., :k].mean(axis=0) * gain for own, gain in scored]
     total, views = np.sum(parts, axis=0), np.sum(adjusted.present, axis=0)
     for m, (view, y) in enumerate(zip(adjusted.views, ys, strict=True)):
         rows = adjusted.rows.subset(keep := adjusted.present[m] & (views > 1))

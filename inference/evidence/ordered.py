@@ -1,4 +1,4 @@
-"""Allowing for the order of rows: series, panels, visits, and packed runs."""
+"""Allowing for time, where the user has declared it: series, panels and packed runs."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from pcca.inference.data.sample import Sample
 from pcca.inference.evidence import confounding, serial, trends
-from pcca.inference.evidence.adjusted import Adjusted, Rows
+from pcca.inference.evidence.adjusted import Adjusted
 from pcca.inference.evidence.serial import Clock
 from pcca.inference.evidence.tests import LEVEL
 from pcca.inference.linalg import basis
@@ -38,40 +38,28 @@ class Timing(NamedTuple):
     drift: bool = False
 
 
-def dependent_views(sample: Sample, adjusted: Adjusted, clock: Clock) -> tuple[int, ...]:
+def clearly_dependent(adjusted: Adjusted, clock: Clock) -> tuple[int, ...]:
     """The views whose rows depend on their neighbours: one clearly, and any others faintly."""
-    order, views = clock.order, len(sample.ys)
-    if clock.time is not None and len(order) < _SHORT:
-        return tuple(range(views))
-    p_values = serial.dependence(adjusted, clock)
-    if p_values.min() < _CLEAR / views and clock.time is None:
-        # Sorted rows look dependent too, but not once the column that sorts them is given.
-        keys = serial.sorted_by(sample.x[order, 1:], [y[order] for y in sample.ys])
-        if 0 < keys.shape[1] < adjusted.rows.df / 2:
-            p_values = serial.dependence(adjusted.given(keys[np.argsort(order)]), clock)
+    p_values, views = serial.dependence(adjusted, clock), len(adjusted.views)
     faint = p_values < 2 * LEVEL / (views - 1)
     return tuple(map(int, np.flatnonzero(faint))) if p_values.min() < _CLEAR / views else ()
 
 
+def dependent_views(adjusted: Adjusted, clock: Clock) -> tuple[int, ...]:
+    """The same, or all of them in a series too short to show it."""
+    short = len(clock.order) < _SHORT
+    return tuple(range(len(adjusted.views))) if short else clearly_dependent(adjusted, clock)
+
+
 def of_runs(sample: Sample, adjusted: Adjusted) -> tuple[Adjusted, Timing]:
-    """Runs bear short memory. If even their means drift, each run gets a level of its own."""
-    rows, ones = adjusted.rows, sample.x[:, :1]
-
-    def means(values: np.ndarray) -> np.ndarray:
-        return rows.sums(ones * values) / rows.sizes[:, None]
-
-    count, root = len(rows.sizes), np.sqrt(rows.sizes)[:, None]
-    runs = Rows(basis(root), np.arange(count), np.ones(count))
-    residuals = Adjusted.of(runs, [root * means(view) for view in adjusted.views])
-    raw = sample._replace(x=means(sample.x), ys=tuple(map(means, sample.ys)))
-    if len(dependent := dependent_views(raw, residuals, Clock(runs.unit))) < 2:
-        return adjusted, Timing()
-    return adjusted.given(ones * (rows.unit[:, None] == runs.unit)), Timing(dependent, count)
+    """Runs bear short memory, and a level for each takes out any drift."""
+    count = len(adjusted.rows.sizes)
+    levels = sample.x[:, :1] * (adjusted.rows.unit[:, None] == np.arange(count))
+    return adjusted.given(levels), Timing(tuple(range(len(sample.ys))), count)
 
 
 def of_panel(adjusted: Adjusted, clock: Clock) -> tuple[Adjusted, Timing]:
     """Flips of groups allow for all within them, but not for what they share at a time."""
-    assert clock.time is not None
     time = clock.time[back := np.argsort(clock.order)]
     dates, date = np.unique(time, return_inverse=True)
     if len(dates) <= min(adjusted.rows.df / 2 + 1, _MOST_DATES):
@@ -83,17 +71,6 @@ def of_panel(adjusted: Adjusted, clock: Clock) -> tuple[Adjusted, Timing]:
     series = [view[order] for view in adjusted.views]
     terms = trends.trend(series, adjusted.rows.known[order], time[order])[np.argsort(order)]
     return adjusted.given(terms), Timing(trend=terms.shape[1], periods=periods)
-
-
-def of_visits(adjusted: Adjusted) -> tuple[Adjusted, Timing]:
-    """A row's place in its group may be its visit. That is allowed for if two views show it."""
-    place = np.zeros(len(adjusted.rows.unit))
-    for rows in adjusted.rows.members():
-        place[rows] = np.arange(len(rows))
-    terms = np.vander(place / max(place.max(), 1), 4)
-    if not confounding.confounds(adjusted.rows, adjusted.views, terms):
-        return adjusted, Timing()
-    return adjusted.given(terms), Timing(trend=3)
 
 
 def of_series(
@@ -146,7 +123,7 @@ def of_series(
     if 0 < len(starts) <= min(levels.rows.df / 2, _MOST_CELLS / n):
         adjusted, levels = (own.given(back[:, None] >= starts) for own in (adjusted, levels))
         timing = timing._replace(starts=tuple(starts))
-        if len(dependent_views(sample, levels, clock)) < 2:
+        if len(dependent_views(levels, clock)) < 2:
             return levels, levels, unit, timing
 
     length, phi = runs(levels, lagged(adjusted, 1))

@@ -26,10 +26,10 @@ class Private(NamedTuple):
     stability: np.ndarray
 
 
-def find(adjusted: Adjusted, shared: Sequence[np.ndarray]) -> list[Private]:
+def find(adjusted: Adjusted, shared: Sequence[np.ndarray], seed: int) -> list[Private]:
     """The principal components that stand clear of noise, once the variates with each view's
     `shared` weights are taken out."""
-    folds = Folds(adjusted, adjusted.views, deal(adjusted.rows))
+    folds = Folds(adjusted, adjusted.views, deal(adjusted.rows, seed))
     with threads_for(adjusted.cells):
         return side_by_side(lambda own: _of_view(folds, *own), enumerate(shared), adjusted.cells)
 

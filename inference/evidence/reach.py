@@ -68,7 +68,10 @@ class Measured(NamedTuple):
         ):
             value = np.where(np.isin(np.arange(len(middle)), real), middle, outside.value)
             value = np.clip(value / (a * b)[1], 0, 1)
-            out.append(Bracket(value, outside, inside, np.min(a * b, axis=0)))
+            # Heavy tails can put the held-out value above the other, which is then the lower end.
+            usual = ~(outside.value > inside.value)
+            ends = outside.where(usual, inside), inside.where(usual, outside)
+            out.append(Bracket(value, *ends, np.min(a * b, axis=0)))
         return out
 
 
@@ -79,15 +82,16 @@ def measure(adjusted: Adjusted, views: Sequence[int], own: Candidate) -> Measure
         sizes = np.sqrt(np.einsum("fkn,fkn->fk", scores, scores)) + TINY
         cosines = np.einsum("fkn,kn->fk", scores[1:], scores[0] / sizes[0, :, None]) / sizes[1:]
         # Without the refits' weights, a direction is taken for all noise.
-        noise = (len(cosines) - 1) * np.mean(1 - np.abs(cosines), 0) if len(cosines) else np.ones(1)
+        folds = len(cosines) // len(own.held_out[at])
+        noise = (folds - 1) * np.mean(1 - np.abs(cosines), 0) if folds else np.ones(1)
         return scores[0].T.copy(), noise, _reliability(adjusted, m, weights[0])
 
     def of_pair(pair: tuple[int, int]) -> tuple[Reach, Reach]:
-        keep, rows = adjusted.common(*(views[at] for at in pair))
-        out, within = (
-            reach(rows, *(scores[at] if keep.all() else scores[at][keep] for at in pair))
-            for scores in (own.held_out, inside)
-        )
+        both, rows = adjusted.common(*(views[at] for at in pair))
+        keep = slice(None) if both.all() else both
+        deals = zip(*(own.held_out[at][:, keep] for at in pair), strict=True)
+        out = Reach.mean([reach(rows, *scores) for scores in deals])
+        within = reach(rows, *(inside[at][keep] for at in pair))
         out = out._replace(error=out.error * met_twice(noise[pair[0]] + noise[pair[1]]))
         return out if can_hold_out(rows) else Reach.unknown(len(out.value)), within
 

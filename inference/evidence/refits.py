@@ -11,10 +11,9 @@ from pcca.inference.data.compressed import Compressed
 from pcca.inference.evidence import groups, ridge, sparse
 from pcca.inference.evidence.adjusted import MOST_FLIPPED, Adjusted
 from pcca.inference.evidence.folds import Folds, Training
-from pcca.inference.linalg import TINY, principal, unit_columns
+from pcca.inference.linalg import TINY, unit_columns
 from pcca.inference.methods import climbing
 from pcca.inference.methods.warm import Earlier
-from pcca.inference.parts.isotropic import Isotropic
 from pcca.inference.posterior import Params, Posterior, stack
 from pcca.inference.spec import SETTLED, Climbing, Spec, silently
 from pcca.inference.summaries import canonical
@@ -30,8 +29,8 @@ _BREAKDOWNS = (FloatingPointError, np.linalg.LinAlgError)
 class Candidate(NamedTuple):
     """Directions for some views. Each view's `weights` are (fit, d, k): those from all rows, then
     each refit's. They are scaled by the view's part in each component, and `grams` are the
-    (fit, views, k, k) cross-products of those parts. `held_out` are each row's scores under the
-    refit that left it out.
+    (fit, views, k, k) cross-products of those parts. `held_out` are the (deal, n, k) scores of
+    each row under the refit that left it out.
 
     `penalty` is None for the model's. A view that has `axes` has its weights on those.
     """
@@ -55,6 +54,11 @@ class Candidate(NamedTuple):
         """(fit, views, k): the size of each view's part in each component."""
         return np.sqrt(np.maximum(np.einsum("fmkk->fmk", self.grams), 0))
 
+    def first_correlation(self, rows: np.ndarray | slice = slice(None)) -> float:
+        """Out of fold, of the first component in the pair of views where it is highest."""
+        first = unit_columns(np.column_stack([own[:, rows, 0].ravel() for own in self.held_out]))
+        return np.triu(first.T @ first, 1).max()
+
     def in_columns(self, views: Sequence[int]) -> "Candidate":
         own = zip(views, self.weights, strict=True)
         weights = [self.axes[m] @ w if m in self.axes else w for m, w in own]
@@ -66,9 +70,9 @@ def composed(folds: Folds, rivals: Sequence[Candidate], choices: np.ndarray) -> 
     chosen = {at: rivals[at].in_columns(range(len(folds.views))) for at in set(choices)}
     fits = [_only(chosen[at][:2], fit) for fit, at in enumerate(choices)]
     held_out = [np.empty(scores.shape) for scores in rivals[0].held_out]
-    for rows, at in zip(folds.held, choices[1:], strict=True):
+    for place, at in zip(folds.places, choices[1:], strict=True):
         for out, scores in zip(held_out, chosen[at].held_out, strict=True):
-            out[rows] = scores[rows]
+            out[place] = scores[place]
     return Candidate(*_stacked(fits), held_out, chosen[choices[0]].penalty, {})
 
 
@@ -157,8 +161,7 @@ def on_whole_rows(folds: Folds, leader: Candidate) -> list[Candidate]:
     adjusted, whole = folds.adjusted, np.all(folds.adjusted.present, axis=0)
     if whole.all():
         return []
-    first = unit_columns(np.column_stack([scores[whole, 0] for scores in leader.held_out]))
-    square = np.triu(first.T @ first, 1).max() ** 2
+    square = leader.first_correlation(whole) ** 2
     if square * np.average(~whole, weights=adjusted.rows.weight) <= (1 - square) / 2:
         return []
     inner = replace(adjusted, present=(whole,) * len(folds.views))
@@ -168,7 +171,7 @@ def on_whole_rows(folds: Folds, leader: Candidate) -> list[Candidate]:
 
 def _learnt_on(inner: Adjusted, folds: Folds, k: int) -> list[Candidate]:
     views = range(len(folds.views))
-    if min(inner.dfs) <= k + len(folds.held) or not all(view.any() for view in inner.views):
+    if min(inner.dfs) <= k + folds.size or not all(view.any() for view in inner.views):
         return []
     ridges = Ridge(Folds(inner, inner.views, folds.held))
     found = ridges.candidates(views, ridges.penalties(views), k)
@@ -207,39 +210,20 @@ class Model:
         quick = spec._replace(climbing=how, hyper=hyper, track=silently, seed=0, init=None)
         earlier = spec.init.refits if spec.init else ()
 
-        self.axes: dict[int, np.ndarray] = {}
-        widths = tuple(view.shape[1] for view in folds.views)
-        if spec.compete and max(widths) > 2 * len(folds.views[0]):
-            folds, quick = self._narrowed(folds, whole.point), quick._replace(noise=Isotropic)
-
         def refit(fit: int, training: Training) -> Earlier:
-            init = earlier[fit - 1] if 0 < fit <= len(earlier) else None
+            init = earlier[fit - 1] if fit <= len(earlier) else None
             # A view's absent rows are zero here, so it is scaled back up to its own variance.
             n = max(training.dfs)
             views = tuple(y * np.sqrt(n / df) for y, df in zip(*training, strict=True))
             advance(1)
-            data = Compressed(views[0][:, :0], views, round(n), narrowed_from=widths)
-            own = climbing.run(data, quick._replace(init=None if self.axes else init), k)
+            data = Compressed(views[0][:, :0], views, round(n))
+            own = climbing.run(data, quick._replace(init=init), k)
             return Earlier(own.point, own.factors.views)
 
         self.folds, self.points, self.refits = folds, None, []
-        count = len(folds.held)
-        with spec.track("Refitting", count + spec.compete) as advance, suppress(*_BREAKDOWNS):
-            # A rival must be made as its refits are; the posterior saw the gaps themselves.
-            fits = folds.each(refit, first=0 if spec.compete else 1)
-            point, self.refits = fits[0].point if spec.compete else whole.point, fits[-count:]
-            self.points = point, stack([own.point for own in self.refits])
-
-    def _narrowed(self, folds: Folds, point: Params) -> Folds:
-        """Scaled by the whole fit's noise levels, a view has one level. Its principal components
-        then stand for it, so a refit costs nothing in its width."""
-        views = []
-        for m, (y, own) in enumerate(zip(folds.views, point, strict=True)):
-            sd = np.sqrt(own.noise_variance())
-            vectors, values = principal(y := y / sd)
-            self.axes[m] = y.T @ (vectors / values) / sd[:, None]
-            views.append(vectors * values)
-        return Folds(folds.adjusted, views, folds.held)
+        with spec.track("Refitting", len(folds.held)) as advance, suppress(*_BREAKDOWNS):
+            self.refits = folds.each(refit, first=1)
+            self.points = whole.point, stack([own.point for own in self.refits])
 
     def candidates(self, views: Sequence[int], k: int, first: int = 0) -> list[Candidate]:
         """One, unless the model broke down on some fold."""
@@ -253,9 +237,7 @@ class Model:
             for own, gram in fits
             for signs in [canonical.signs(own)]
         ]
-        return [
-            Candidate.of(self.folds, views, _stacked(fits), None, first)._replace(axes=self.axes)
-        ]
+        return [Candidate.of(self.folds, views, _stacked(fits), None, first)]
 
 
 def parts(params: Params, k: int) -> tuple[list[np.ndarray], np.ndarray]:

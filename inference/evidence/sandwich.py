@@ -1,5 +1,6 @@
 """Standard errors of the covariates' effects that hold whatever each unit's spread."""
 
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -23,8 +24,9 @@ _CELLS = 500_000  # of the units' scores at a time, which then stay in cache
 _ALONE = 1e-6  # a unit with less of its variance left in its residuals says nothing of it
 
 
-def coefficients(study: Study, point: Params, linear: int) -> list[Spread]:
-    """The first `linear` covariates' effects, with limits about least squares on completed rows.
+def coefficients(study: Study, point: Params, linear: int, hyper: Sequence[Hyper]) -> list[Spread]:
+    """The first `linear` covariates' effects, by least squares on completed rows; or the model's,
+    if it has a link or the paper's shrinkage.
 
     What added terms explain counts as residual, since an average effect depends on who was drawn.
     """
@@ -38,7 +40,7 @@ def coefficients(study: Study, point: Params, linear: int) -> list[Spread]:
     def of_view(m: int) -> Spread:
         view, y, whole = point[m], study.filtered(sample.ys[m]), study.filtered(wholes[m])
         if sample.linked and (own := sample.linked[m]):
-            return _linked(study, view, own, linear)
+            return _with_known(_linked(study, view, own, linear), hyper[m], own.scale)
         missing, (error, df) = np.isnan(y), np.empty((2, y.shape[1], linear))
         groups = alike(missing.T) if linear else []
         if len(groups) > x.shape[1] ** 2 and sample.is_real:
@@ -54,15 +56,14 @@ def coefficients(study: Study, point: Params, linear: int) -> list[Spread]:
             least = np.sqrt(np.einsum("dqq->dq", few.covariances)[:, 1 : 1 + linear])
             error[few.columns] = np.maximum(error[few.columns], least)
         # The model takes rows as independent, so it knows less than their changes do.
-        centre = (inverse @ whole).T
-        return Spread(
-            centre if study.timing.phi else view.coefficients[:, :linear], centre, error, df
-        )
+        shrunk = hyper[m].effect_sd is None and not study.timing.phi
+        value = view.coefficients[:, :linear] if shrunk else (inverse @ whole).T
+        return _with_known(Spread(value, value, error, df), hyper[m], None)
 
     return side_by_side(of_view, range(len(point)), study.adjusted.cells)
 
 
-def with_known(own: Spread, hyper: Hyper, scale: np.ndarray | None) -> Spread:
+def _with_known(own: Spread, hyper: Hyper, scale: np.ndarray | None) -> Spread:
     """What a prior says of single effects counts as one more, independent measurement. A linked
     view, which has a `scale`, is centred on a model's estimate that has heard it already."""
     centre, error = own.centre.copy(), own.error.copy()
@@ -71,8 +72,7 @@ def with_known(own: Spread, hyper: Hyper, scale: np.ndarray | None) -> Spread:
         share = 1 / (1 + (sd / (error[j, c] + TINY)) ** 2)
         centre[j, c] += share * (mean - centre[j, c]) * (scale is None)
         error[j, c] = sd * np.sqrt(share)
-    value = centre if own.value is own.centre else own.value
-    return Spread(value, centre, error, own.df) if hyper.known else own
+    return Spread(centre, centre, error, own.df)
 
 
 def _linked(study: Study, view: ViewParams, own: Linked, linear: int) -> Spread:

@@ -82,27 +82,6 @@ def _highest_peak(series: np.ndarray, steps: np.ndarray, df: int) -> float:
     return len(power) * chdtrc(2 * series.shape[1], 2 * power.max() * df / max(len(series), 1))
 
 
-def sorted_by(x: np.ndarray, ys: list[np.ndarray]) -> np.ndarray:
-    """Cubics of the columns that the rows are sorted by, wholly or within runs of another."""
-    tables = (x, *ys)
-    steps = [np.diff(table, axis=0) for table in tables]
-    # Runs must be long enough that a column is not in order within them by chance.
-    runs = [np.count_nonzero(own, axis=0) < 0.1 * len(own) for own in steps]
-    runs[1:] = [run & _is_monotone(own) for run, own in zip(runs[1:], steps[1:], strict=True)]
-    within = ~np.hstack([own[:, run] for own, run in zip(steps, runs, strict=True)]).any(axis=1)
-    found = []
-    for table, own, run in zip(tables, steps, runs, strict=True):
-        # A column of runs is in order over the whole table, and the others within its runs.
-        keys = run & _is_monotone(own) | _is_monotone(own[within] if within.mean() > 0.8 else own)
-        found += list(unit_columns(np.nan_to_num(table[:, keys])).T)
-    # A row without the column comes last, and has only that in common with its neighbours.
-    return np.reshape([c**power for c in found for power in (1, 2, 3)], (-1, len(x))).T
-
-
-def _is_monotone(steps: np.ndarray) -> np.ndarray:
-    return np.any(steps > 0, axis=0) != np.any(steps < 0, axis=0)
-
-
 def rhythm(series: np.ndarray, steps: np.ndarray, df: int) -> tuple[tuple[float, ...], np.ndarray]:
     """The periods of the cycles in rows at sorted `steps`, in usual gaps; and their waves."""
     dates, first, counts = np.unique(np.rint(steps), return_index=True, return_counts=True)
@@ -189,14 +168,18 @@ def whitened(series: np.ndarray, known: np.ndarray, passes: int = 1) -> np.ndarr
 
 
 class Clock(NamedTuple):
-    """The positions that put the rows in order, and their times then, if the user gave any."""
+    """The positions that put the rows in order, and their times then."""
 
     order: np.ndarray
-    time: np.ndarray | None = None
+    time: np.ndarray
+
+    @classmethod
+    def even(cls, order: np.ndarray) -> "Clock":
+        return cls(order, np.arange(len(order), dtype=float))
 
     def steps(self) -> np.ndarray:
         """From the start: whole steps if the times lie on a grid, else eighths of the mean gap."""
-        if self.time is None or not (gaps := np.diff(self.time)).any():
+        if not (gaps := np.diff(self.time)).any():
             return np.arange(len(self.order))
         moves = gaps[gaps > 0]
         # Months differ by a tenth, so a step is the usual short gap, give or take a fifth.
@@ -211,8 +194,6 @@ class Clock(NamedTuple):
 
     def runs(self, length: float) -> np.ndarray:
         """Each row's number among runs of about this length. Rows of one time stay together."""
-        position = np.arange(len(self.order))
-        if self.time is not None:
-            position = np.searchsorted(self.time, self.time)
+        position = np.searchsorted(self.time, self.time)
         runs = position * int(len(position) / length) // len(position)
         return np.unique(runs, return_inverse=True)[1][np.argsort(self.order)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from pcca.inference.evidence import classical, rearranging
 from pcca.inference.evidence.adjusted import MOST_FLIPPED, Rows
-from pcca.inference.linalg import TINY
+from pcca.inference.linalg import RANK_TOLERANCE, TINY
 
 _CROWDED = 1.25  # a flips' mean so far above a Gaussian's is past chance with ten or more columns
 GIVE_UP_AT = 0.5  # later components are then no candidates
@@ -95,6 +95,16 @@ class Stepwise:
         crowded = self.rows.are_real and ratio > _CROWDED and sum(self.ranks) > worth / 2
         return max(1, int(worth / 5)) if crowded else None
 
+    @property
+    def carrying_row(self) -> int | None:
+        """The larger of two rows without which some component would lose over half of both its
+        variates."""
+        k, free = min(self.ranks), 1 - np.sum(self.rows.known**2, axis=1, keepdims=True)
+        sizes = np.minimum(self.a[:, :k] ** 2, self.b[:, :k] ** 2) / np.maximum(free, RANK_TOLERANCE)
+        shares = np.partition(sizes, -2, axis=0)[-2:].sum(axis=0)
+        carried = self.rows.are_real and shares.max() > 1 / 2
+        return int(sizes[:, shares.argmax()].argmax()) if carried else None
+
     def _rearranged(
         self, made: rearranging.Rearrangements, level: float = 1, settled: int = 0
     ) -> np.ndarray:
@@ -110,11 +120,10 @@ class Stepwise:
         wider = self.ranks[0] >= self.ranks[1]
         return (self.rows, self.a, self.b) if wider else (self.rows, self.b, self.a)
 
-    def by_flips(self, count: int, level: float, settled: int) -> np.ndarray:
-        """The flips are the same under every seed, so that none can be picked to pass. Another
-        test has `settled` the first steps."""
+    def by_flips(self, count: int, seed: int, level: float, settled: int) -> np.ndarray:
+        """Another test has `settled` the first steps."""
         if max(self.ranks) <= MOST_FLIPPED:
-            rng = np.random.default_rng(0)
+            rng = np.random.default_rng(seed)
             return self._rearranged(rearranging.flips(*self._sides(), count, rng), level, settled)
         # Over so many columns the null only stretches, and its mean says by how much. After the
         # first step that is too rough for a statistic whose spread is a thousandth of its mean.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcca.inference.data.sample import Sample
-from pcca.inference.evidence import count, ordered, serial, taming
+from pcca.inference.evidence import count, ordered, outliers, serial
 from pcca.inference.evidence.adjusted import Adjusted, adjust
 from pcca.inference.evidence.count import Count
 from pcca.inference.evidence.ordered import Timing
@@ -17,28 +17,28 @@ from pcca.inference.threads import threads_for
 
 
 class Design(NamedTuple):
-    """What is known of the rows: each one's group, their order in time, and the blocks within
-    which they may be permuted. With `robust`, gross rows are left out. With `runs`, the
-    order may matter though no clock gives it: that of packed runs of rows, or within groups."""
+    """What the user declared of the rows: each one's group, their order in time, and the blocks
+    within which they may be permuted. With `runs`, packed runs of rows are in time order."""
 
     groups: np.ndarray | None = None
     clock: Clock | None = None
     blocks: np.ndarray | None = None
-    robust: bool = False
     runs: bool = False
 
 
 class Study(NamedTuple):
-    """The `sample` with its units, the views that refits work on, and the tests' verdict.
+    """The `sample` with its units, its views' residuals, and the tests' verdict.
 
-    `gross` lists the rows that tests and refits leave out.
+    The `plain` views have the covariates out, and the `adjusted` ones time too. The `counted` ones
+    are those without their one-off columns.
     """
 
     sample: Sample
     design: Design
+    plain: Adjusted
     adjusted: Adjusted
+    counted: Adjusted
     timing: Timing
-    gross: np.ndarray
     tests: list[PairTest]
     shared: Count
 
@@ -57,44 +57,26 @@ class Study(NamedTuple):
 def examine(sample: Sample, spec: Spec, design: Design) -> Study:
     with threads_for(max(y.size for y in sample.ys)):
         sample = sample if design.groups is None else sample._replace(unit=design.groups)
-        adjusted, gross, timing = adjust(sample), np.zeros(0, int), Timing()
-        if design.robust:
-            adjusted, gross = taming.without_gross_rows(adjusted, sample.ys, sample.bounded)
-        plain = tested = adjusted
-        if design.groups is not None and (design.clock or design.runs):
-            tested, timing = (
-                ordered.of_panel(adjusted, design.clock)
-                if design.clock
-                else ordered.of_visits(adjusted)
-            )
-            adjusted = tested
-        elif design.clock and (
-            dependent := ordered.dependent_views(sample, adjusted, design.clock)
-        ):
-            adjusted, tested, unit, timing = ordered.of_series(
-                sample, adjusted, design.clock, dependent
-            )
+        plain = adjusted = tested = adjust(sample)
+        timing, clock = Timing(), design.clock
+        if clock and design.groups is not None:
+            adjusted, timing = ordered.of_panel(plain, clock)
+            tested = adjusted
+        elif clock and (dependent := ordered.dependent_views(plain, clock)):
+            adjusted, tested, unit, timing = ordered.of_series(sample, plain, clock, dependent)
             sample = sample._replace(unit=unit)
-        elif design.runs and not sample.simulated:
-            tested, timing = ordered.of_runs(sample, adjusted)
-            adjusted = tested
-        every = pairs(len(sample.ys))
-        tester = Tester(
-            spec, LEVEL / len(every), sample.simulated, design.groups is not None, sample.bounded
-        )
-        tests, shared = _tested(tester, tested, design.blocks)
-        if shared.total and tested is not plain and design.clock and design.clock.time is None:
-            # Rows sorted by something that both views feed are linked given their place, so an
-            # order that nobody vouched for may explain a link away, but not make one.
-            as_given, without_order = _tested(tester, plain, design.blocks)
-            if without_order.total < shared.total:
-                adjusted, tests, shared = plain.in_units(sample.unit), as_given, without_order
-                timing = Timing(timing.dependent, phi=timing.phi)
-    return Study(sample, design, adjusted.trimmed(), timing, gross, tests, shared)
-
-
-def _tested(
-    tester: Tester, views: Adjusted, blocks: np.ndarray | None
-) -> tuple[list[PairTest], Count]:
-    found = tester.test(views, blocks)
-    return [own.test for own in found], count.by_tests(found, views, tester.level)
+        elif design.runs:
+            adjusted, timing = ordered.of_runs(sample, plain)
+            tested = adjusted
+        classical = spec.model == "ppcca" or spec.test in ("wilks", "pillai")
+        judged = sample.observed if sample.is_real and not classical else []
+        counted = adjusted.muted(rare := [outliers.one_offs(y, plain.rows) for y in judged])
+        tested = counted if tested is adjusted else tested.muted(rare)
+        level = LEVEL / len(pairs(len(sample.ys)))
+        tester = Tester(spec, level, sample.simulated, design.groups is not None, sample.bounded)
+        found = tester.test(tested, design.blocks)
+        shared = count.by_tests(found, tested, level)
+    for own in (plain, adjusted, counted):
+        own.trim()
+    tests = [own.test for own in found]
+    return Study(sample, design, plain, adjusted, counted, timing, tests, shared)

@@ -10,9 +10,9 @@ from pcca.inference.evidence import sparse
 from pcca.inference.evidence.adjusted import FEW, MOST_FLIPPED, Adjusted, Rows
 from pcca.inference.evidence.classical import Tests
 from pcca.inference.evidence.groups import between_and_within
+from pcca.inference.evidence.outliers import evened
 from pcca.inference.evidence.rearranging import PLAIN
 from pcca.inference.evidence.stepwise import Stepwise
-from pcca.inference.evidence.taming import evened
 from pcca.inference.spec import Spec, Unsuitable
 from pcca.inference.summaries.canonical import pairs
 from pcca.inference.threads import side_by_side
@@ -135,13 +135,18 @@ class Tester(NamedTuple):
         if spec.test == name or self.simulated or all(own.agrees for own in sets.values()):
             table = [getattr(own.tests, f"p_{name}") for own in sets.values()]
         else:
-            pair = part.even.pair(*views)
+            if (rest := self._uncarried(pair, sets)) is pair:
+                pair = part.even.pair(*views)
+            elif _can_test(rest):
+                pair = evened(rest, [part.bounded[m] for m in views])
+            else:
+                return Found(PairTest(NO_TEST, rows.n_rows, np.ones(1)))
             name, sets = "sign flips", self._sets(pair)
             if most := min(filter(None, (own.bearable for own in sets.values())), default=0):
                 sets = {"leading components": _stepwise(pair, [most] * 2)}
             table, settled = [], 0
             for own in reversed(sets.values()):  # the narrowest is the cheapest
-                table.insert(0, own.by_flips(spec.rearrangements, self.level, settled))
+                table.insert(0, own.by_flips(spec.rearrangements, spec.seed, self.level, settled))
                 settled = max(settled, int(np.cumprod(table[0] < PLAIN).sum()))
         if blocks is not None:
             # No tail is fitted to these, so a lower level takes more of them to reach.
@@ -176,6 +181,17 @@ class Tester(NamedTuple):
         weights = [pair.weights(m, side[:, :k]) for m, side in enumerate((best.a, best.b))]
         return Found(test, weights, best.tests.correlation[:k])
 
+    def _uncarried(self, pair: Adjusted, sets: dict[str, Stepwise]) -> Adjusted:
+        """Given each row that carries a component all but alone.
+
+        Least squares spreads such a row over the others, alike in both views, so that no flip would
+        come near the data. Its size need not show it, if it lies where the others hardly vary.
+        """
+        while lone := [row for own in sets.values() if (row := own.carrying_row) is not None]:
+            pair = pair.given(np.arange(len(pair.rows.unit))[:, None] == lone[0])
+            sets = self._sets(pair) if _can_test(pair) else {}
+        return pair
+
     def _sets(self, pair: Adjusted) -> dict[str, Stepwise]:
         """All the columns if rows allow. Unless rows are plentiful, the leading components too,
         and if those are many, the first few, since a link there would be lost among the rest."""
@@ -194,6 +210,10 @@ class Tester(NamedTuple):
             if sum(leading) > 2 * sum(few := [min(size, FEW) for size in leading]):
                 sizes["the first few"] = few
         return {name: _stepwise(pair, own) for name, own in sizes.items()}
+
+
+def _can_test(pair: Adjusted) -> bool:
+    return pair.rows.df >= LEAST_DF and all(view.any() for view in pair.views)
 
 
 def _stepwise(pair: Adjusted, sizes: list[int]) -> Stepwise:

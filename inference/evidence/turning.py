@@ -14,10 +14,10 @@ from pcca.inference.summaries.estimates import fisher
 
 def _times(own: Candidate, folds: Folds, maps: Sequence[np.ndarray]) -> Candidate:
     """With each view's components mixed by its (fit, k, k) map."""
-    held_out = [np.empty((len(own.held_out[0]), one.shape[-1])) for one in maps]
+    held_out = [np.empty((*own.held_out[0].shape[:2], one.shape[-1])) for one in maps]
     for out, scores, one in zip(held_out, own.held_out, maps, strict=True):
-        for rows, turn in zip(folds.held, one[1:], strict=True):
-            out[rows] = scores[rows] @ turn
+        for place, turn in zip(folds.places, one[1:], strict=True):
+            out[place] = scores[place] @ turn
     return own._replace(weights=list(map(np.matmul, own.weights, maps)), held_out=held_out)
 
 
@@ -50,8 +50,7 @@ def stable(own: Candidate, folds: Folds) -> Candidate:
     correlation = own.parts().max(axis=1, keepdims=True) ** 2 + TINY
     # A penalty shrinks all the Grams alike, which would make any turn look cheap. So put the
     # strongest back at no less than it reaches out of fold.
-    first = unit_columns(np.column_stack([scores[:, 0] for scores in own.held_out]))
-    gain = np.maximum(np.triu(first.T @ first, 1).max() / correlation.max(-1, keepdims=True), 1)
+    gain = np.maximum(own.first_correlation() / correlation.max(-1, keepdims=True), 1)
     stretch = np.sqrt(fisher(gain * correlation) / correlation)[..., None]
     turn = axes.turn(stretch * own.grams * stretch.mT, np.stack(loadings), min(folds.adjusted.dfs))
     return _turned(own, folds, turn)

@@ -1,5 +1,6 @@
 """Estimates that can give their limits at any level."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -58,6 +59,16 @@ class Reach(NamedTuple):
     def unknown(cls, k: int) -> "Reach":
         return cls(np.full(k, np.nan), np.full(k, np.nan), 1.0)
 
+    @classmethod
+    def mean(cls, deals: Sequence["Reach"]) -> "Reach":
+        """Over deals of the same rows, which are no more rows for that."""
+        z, variance = np.mean([(fisher(own.value), own.error**2) for own in deals], axis=0)
+        return cls(np.tanh(z), np.sqrt(variance), deals[0].df)
+
+    def where(self, kept: np.ndarray, other: "Reach") -> "Reach":
+        value, error = np.where(kept, self[:2], other[:2])
+        return Reach(value, error, self.df)
+
     def take(self, at: np.ndarray) -> "Reach":
         return Reach(self.value[at], self.error[at], self.df)
 
@@ -75,7 +86,8 @@ class Reach(NamedTuple):
 
 class Bracket(NamedTuple):
     """Canonical correlations, which lie between what fitted directions reach `outside` the rows
-    they were fitted to and `inside` them. Gaps weaken both by the scores' `reliability`."""
+    they were fitted to and `inside` them; the two trade places if the first is higher. Gaps weaken
+    both by the scores' `reliability`."""
 
     value: np.ndarray
     outside: Reach

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pcca.calibration import sbc as sbc
     from pcca.comparison import compare as compare
+    from pcca.errors import CheckWarning as CheckWarning
     from pcca.errors import ConvergenceWarning as ConvergenceWarning
     from pcca.errors import InputError as InputError
     from pcca.examples import penguins as penguins
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `pcca --help` waits for nothing.
 _HOMES = {
+    "CheckWarning": "errors",
     "ConvergenceWarning": "errors",
     "InputError": "errors",
     "penguins": "examples",

@@ -15,7 +15,7 @@ import numpy as np
 from pcca.errors import InputError
 from pcca.writing import check_kind, replacing
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _INLINE_UP_TO = 64  # a netCDF variable costs kilobytes and milliseconds, however small
 
 

@@ -14,11 +14,10 @@ from arviz_stats.base import array_stats
 from pcca.errors import InputError, listed
 from pcca.fitted import Fit
 from pcca.fitting import carry_out, plan
-from pcca.inference.data.digest import Digest
 from pcca.inference.posterior import Draws, Sites
 from pcca.inference.summaries.mixing import r_hat_and_ess
 from pcca.inputs import dataset, likelihoods
-from pcca.inputs.dataset import Rows, Source
+from pcca.inputs.source import Rows, Source
 from pcca.progress import tracked
 from pcca.results.prediction import Predictor
 from pcca.results.quantities import effective_draws, quantities
@@ -126,8 +125,7 @@ def compare(
     if reference not in runs or not 0 <= holdout <= 0.5:
         raise InputError(f"reference must be one of {listed(runs)}, and holdout at most 0.5")
     held = np.random.default_rng(seed).permutation(len(rows.values)) < holdout * len(rows.values)
-    train, test = rows.subset(~held), rows.subset(held)
-    source = source._replace(digest=Digest(train.values), rows=train)
+    source, test = source.subset(~held), rows.subset(held)
     plans = {label: plan(source, request) for label, request in runs.items()}
 
     fits, draws, costs = {}, {}, {}

@@ -11,6 +11,10 @@ class ConvergenceWarning(UserWarning):
     """An optimiser or a sampler stopped before its answer had settled."""
 
 
+class CheckWarning(UserWarning):
+    """The answer hangs on something that only the user can settle; see `Fit.checks`."""
+
+
 class RowNote(str):
     """A sentence that names rows. A fit saved without its rows says `unnamed` instead."""
 

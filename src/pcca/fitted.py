@@ -184,6 +184,7 @@ class Fit(Tables):
     def save(self, path: str | PathLike, *, rows: bool = False, overwrite: bool = True) -> None:
         """Write one netCDF file for `pcca.load`. It holds the data's rows only if asked to.
 
+        Without them it also lacks what is made of single rows, and predicts less well.
         It replaces an earlier fit, and never another kind of file.
         """
         from pcca.results.storage import save

@@ -4,15 +4,16 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from pcca.errors import ConvergenceWarning, InputError
+from pcca import checking, checks
+from pcca.errors import CheckWarning, ConvergenceWarning, InputError
 from pcca.fitted import Fit
 from pcca.inference.posterior import Posterior
 from pcca.inference.result import Result, analyse
 from pcca.inference.spec import Spec
-from pcca.inputs import codes, dataset, likelihoods, streaming
-from pcca.inputs.dataset import Source
+from pcca.inputs import codes, dataset, likelihoods, streaming, structure
 from pcca.inputs.digests import Digest
 from pcca.inputs.join import describe
+from pcca.inputs.source import Source
 from pcca.models.priors import Prior
 from pcca.options import Options, check_level
 from pcca.planning import Plan, plan
@@ -37,6 +38,7 @@ def fit(
     blocks: Any = None,
     groups: Any = None,
     time: Any = "auto",
+    outliers: str = "auto",
     likelihood: Any = "auto",
     offset: Any = "auto",
     sparse: Any = "auto",
@@ -67,8 +69,11 @@ def fit(
         blocks: A covariate's name, or a column, within whose groups rows are permuted.
         groups: A label for each row, or the name of a column of the covariate table, which is
             then no covariate. Rows with one label, such as a family's, form one unit.
-        time: Likewise, what orders the rows. "auto" looks for dependence in the order given,
-            and None asserts that there is none.
+        time: Likewise, what orders the rows. True says that they, or each group's, are in time
+            order and evenly spaced; None, that their order means nothing. "auto" takes labels
+            that are dates or periods as times, and otherwise only checks the order.
+        outliers: "drop" leaves out rows that lie far outside the rest, and names them. "keep" uses
+            every row, and so does "auto", which also checks whether such rows decide the answer.
         likelihood: "gaussian", "binary" or "count", for all views or as a dict by view. "auto"
             recognises views of 0 and 1, and wide tables of reads or abundances.
         offset: A count view's log exposure: a value for each row or the name of a column of the
@@ -82,20 +87,28 @@ def fit(
 
     Raises:
         InputError: The input cannot be used; the message says why and what to do.
+
+    Warns:
+        CheckWarning: The answer hangs on something that was not declared; see `Fit.checks`.
     """
     check_level(level)
-    auto = isinstance(time, str) and time == "auto"
-    given = {"blocks": blocks, "groups": groups, "time": None if auto else time}
+    given = {"blocks": blocks, "groups": groups}
     given = {what: value for what, value in given.items() if value is not None}
-    if test in ("wilks", "pillai") and (broken := [what for what in given if what != "time"]):
-        raise InputError(f"test={test!r} cannot respect {broken[0]}; use test='auto'")
+    if test in ("wilks", "pillai") and given:
+        raise InputError(f"test={test!r} cannot respect {next(iter(given))}; use test='auto'")
     test = "permutation" if blocks is not None and test == "auto" else test
-    how = (missing, test, seed, progress, auto, likelihood, offset, sparse)
-    request = Request(model, method, n_components, prior, options, *how)
+    how = (missing, test, seed, progress, likelihood, offset, sparse, outliers)
+    request = Request(
+        model, method, n_components, prior, options, *how, not structure.is_auto(time)
+    )
     given |= likelihoods.offsets(offset)
+    if structure.is_auto(time) and not (request.is_careful and test == "auto"):
+        time = None  # a classical analysis was asked for by name
     with track("Examining the data", show=progress):
-        source = _source(views, covariates, request, given, formula, id_column, missing_values)
-        return carry_out(plan(source, request, init), level)
+        source = _source(
+            views, covariates, request, given, time, formula, id_column, missing_values
+        )
+        return carry_out(plan(source, request, init), level, checked=True)
 
 
 def _source(
@@ -103,6 +116,7 @@ def _source(
     covariates: Any,
     request: Request,
     given: dict[str, Any],
+    time: Any,
     formula: str | None,
     id_column: str | None,
     missing_values: Any,
@@ -112,26 +126,29 @@ def _source(
         likelihoods.check_size(request.likelihood, views, covariates)
     if not (isinstance(views, Digest) or streaming.is_lazy(views)):
         given |= {"formula": formula, "id_column": id_column, "drop_incomplete": missing == "drop"}
-        return dataset.read(
-            views, covariates, search=request.is_careful, missing_values=missing_values, **given
-        )
-    if formula or id_column or given:
+        given |= {"search": request.is_careful, "missing_values": missing_values, "time": time}
+        return dataset.read(views, covariates, **given)
+    if formula or id_column or given or structure.is_column(time):
         raise InputError(
-            "formula, id_column, groups, time, blocks and offset need tables in memory"
+            "formula, id_column, groups, blocks, offset and a column of times need tables in memory"
         )
     if not isinstance(views, Digest):
         views = streaming.digest(views, covariates, missing=missing, missing_values=missing_values)
     elif covariates is not None or missing == "drop" or codes.declared(missing_values):
         raise InputError("a digest holds its covariates and gaps already; set them in pcca.digest")
     read = describe({"the digest": views.n_rows + sum(views.dropped.values())})
-    return views.finish()._replace(
+    source = views.searched if views.searched and request.is_careful else views.finish()
+    source = source.timed() if structure.is_ordered(time) else source
+    return source._replace(
         read=tuple(read), from_digest=True, missing_values=codes.declared(missing_values)
     )
 
 
-def carry_out(planned: Plan, level: float, reached: Posterior | None = None) -> Fit:
+def carry_out(
+    planned: Plan, level: float, reached: Posterior | None = None, checked: bool = False
+) -> Fit:
     """With the posterior that a step of coordinate ascent has `reached`, or else by fitting."""
-    request, (_, _, source, layout, study, data, _), spec, notes, own_rows = planned
+    request, (*_, source, layout, study, data, _), spec, notes, own_rows = planned
     result, faults = analyse(study, data, spec, len(layout.effects.used), own_rows, reached)
     result.kept["examined"] = planned.examined
     posterior, notes = result.posterior, list(notes)
@@ -145,6 +162,12 @@ def carry_out(planned: Plan, level: float, reached: Posterior | None = None) -> 
         mixed = f"{' and '.join(faults)}; raise Options(draws, target_accept)"
         notes.append(f"NOT CONVERGED: {mixed if faults else stopped}.")
         warnings.warn(notes[-1], ConvergenceWarning, stacklevel=3)
+    result.checks = checking.check(planned, result) if checked else []
+    for check in result.checks:
+        if check.matters:
+            warnings.warn(checks.caution(check), CheckWarning, stacklevel=3)
+        else:
+            notes.append(checks.note(check))
     # Maximum likelihood counts all N rows, where a Bayesian fit counts N - 1.
     counted = (data.n + 1) / data.n if spec.method in ("exact", "em") else 1
     result.posterior = posterior._replace(

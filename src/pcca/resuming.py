@@ -11,15 +11,18 @@ from pcca.inference.methods.mean_field import MeanField
 from pcca.inference.methods.warm import Earlier
 from pcca.inference.parts.logistic import Counting
 from pcca.inference.spec import Spec
-from pcca.inputs.dataset import Source
 from pcca.inputs.layout import Layout
+from pcca.inputs.source import Source
 from pcca.results.tables import Tables
 
 
 def same_rows(a: Source, b: Source) -> bool:
     if not (a.rows and b.rows and a.rows.labels.equals(b.rows.labels)):
         return False
-    if any(getattr(a, key) != getattr(b, key) for key in ("columns", "named", "encoding", "read")):
+    if any(
+        getattr(a, key) != getattr(b, key)
+        for key in ("columns", "named", "encoding", "read", "notes")
+    ):
         return False
     arrays = ([own.values, own.order, *own.offsets.values()] for own in (a.rows, b.rows))
     return [*a.structure, *a.rows.offsets] == [*b.structure, *b.rows.offsets] and all(

@@ -23,6 +23,7 @@ class PartialCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         views: View name to its columns, by name or by position.
         covariates: The covariates' columns.
         offset: The column of the counts' log exposure, "auto" or None; or a dict of these by view.
+        time: True if the rows are in time order, None if they are not, or "auto" to check.
 
     The other arguments are those of `pcca.fit`.
     """
@@ -41,12 +42,15 @@ class PartialCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         likelihood: Any = "auto",
         offset: Any = "auto",
         sparse: Any = "auto",
+        time: bool | str | None = "auto",
+        outliers: str = "auto",
         seed: int = 0,
     ) -> None:
         self.views, self.covariates, self.formula = views, covariates, formula
         self.model, self.method, self.n_components = model, method, n_components
         self.prior, self.missing_values, self.seed = prior, missing_values, seed
         self.likelihood, self.offset, self.sparse = likelihood, offset, sparse
+        self.time, self.outliers = time, outliers
 
     def _split(self, table: Any, reset: bool) -> dict[str, Any]:
         if isinstance(table, pd.DataFrame):  # as an array, it would lose its categories

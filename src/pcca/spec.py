@@ -35,6 +35,7 @@ METHODS = ("auto", "exact", "em", "cavi", "svi", "nuts", "gibbs")
 # With fewer, z is uncertain, and log odds grow with their loadings long after all else has settled.
 _FEW_COLUMNS = 50
 TESTS = ("auto", "wilks", "pillai", "permutation")
+OUTLIERS = ("auto", "keep", "drop")
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,11 @@ class Request:
     test: str = "auto"
     seed: int = 0
     progress: bool = True
-    order_may_matter: bool = True
     likelihood: Any = "gaussian"
     offset: Any = "auto"
     sparse: Any = "auto"
+    outliers: str = "auto"
+    time_is_declared: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "model", _named(self.model))
@@ -81,6 +83,8 @@ class Request:
             raise InputError("prior must be a pcca.Prior, and options a pcca.Options")
         if self.missing not in ("model", "drop"):
             raise InputError(f"missing must be 'model' or 'drop', not {self.missing!r}")
+        if not (isinstance(self.outliers, str) and self.outliers in OUTLIERS):
+            raise InputError(f"outliers must be one of {listed(OUTLIERS)}, not {self.outliers!r}")
         if self.test not in TESTS:
             raise InputError(f"test must be one of {listed(TESTS)}, not {self.test!r}")
         if not isinstance(self.seed, Integral) or int(self.seed) < 0:
@@ -335,5 +339,6 @@ def settings(request: Request, spec: Spec, data: Compressed, n_components: int) 
         "missing": request.missing,
         "missing_cells": int(sum(np.sum(data.n - rows) for rows in data.column_rows)),
         "test": spec.test,
+        "outliers": "drop" if request.outliers == "drop" else "keep",
         "options": options,
     }

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from pcca.cli.parser import build_parser
-from pcca.errors import ConvergenceWarning, InputError
+from pcca.errors import CheckWarning, ConvergenceWarning, InputError
 from pcca.progress import printing
 
 
@@ -17,7 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _cache_compilation()
     try:
         with warnings.catch_warnings(), printing(f"pcca {args.command}", not args.quiet):
-            warnings.simplefilter("ignore", ConvergenceWarning)  # the summary says so
+            for told in (CheckWarning, ConvergenceWarning):  # the summary says so
+                warnings.simplefilter("ignore", told)
             warnings.filterwarnings("ignore", "Glyph .* missing from")  # the tables have the names
             import_module(f"pcca.cli.{args.command}").run(args)
     except (InputError, OSError, FloatingPointError, MemoryError) as error:

@@ -25,7 +25,7 @@ from pcca.results.annotation import annotate
 from pcca.results.association import Cohort
 
 _TABLES = ["correlations", "components", "coefficients", "loadings", "weights", "tests"]
-_OTHERS = ["variance_explained", "private_loadings", "scores", "associations"]
+_OTHERS = ["checks", "variance_explained", "private_loadings", "scores", "associations"]
 
 
 def run(args: Namespace) -> None:
@@ -37,13 +37,16 @@ def run(args: Namespace) -> None:
     init = args.init and load(args.init)
     arguments, read, given = fit_arguments(args)
     arguments |= {"method": args.method, "test": args.test, "level": args.level, "init": init}
-    arguments |= {"time": None} if args.independent else {}
+    arguments["outliers"] = args.outliers
+    arguments |= {"time": args.ordered or None} if args.ordered or args.independent else {}
     arguments.update(PAPER if args.paper else {"options": Options()})
     arguments["options"] = replace(arguments["options"], draws=args.draws)
     known = declared(args.missing_values)
     if given is not None:  # a fault in them should not wait for the fit
         given = outcomes.read(given, given.index, None, known)
     result = fit(**arguments)
+    if args.keep_rows and not result._rows:
+        raise InputError("these data are too large for --keep-rows; leave it out")
     result._settings["read"] = read + result._settings["read"]
     result._settings["missing_values"] = known  # a digest keeps none
     found = None
@@ -51,7 +54,7 @@ def run(args: Namespace) -> None:
         cohort = Cohort(result, *_rows(result, arguments))
         given = cohort.outcomes(given)
         found = cohort.associations(given)
-    text = summary(result, found)
+    text = summary(result, found, command=True)
     print(text)
     if args.out is None:
         return
@@ -59,8 +62,8 @@ def run(args: Namespace) -> None:
         _write_tables(result, found, folder)
         for name, path in copies.items():
             _write_copy(result, result.transform(*_rows(result, arguments)), path, folder / name)
-        result.save(folder / "fit.nc")
-        write_report(result, folder / "report.html", False, given, found)
+        result.save(folder / "fit.nc", rows=args.keep_rows)
+        write_report(result, folder / "report.html", False, given, found, command=True)
         (folder / "summary.txt").write_text(text + "\n", encoding="utf-8")
 
 
@@ -96,6 +99,7 @@ def _rows(result: Fit, arguments: dict[str, Any]) -> tuple[Any, Any]:
 def _write_tables(result: Fit, found: pd.DataFrame | None, folder: Path) -> None:
     for name in _TABLES:
         write_csv(getattr(result, name), folder / f"{name}.csv")
+    write_csv(result._checks(command=True), folder / "checks.csv")
     write_csv(result.variance_explained, folder / "variance_explained.csv", index=True)
     private = result.components.query("kind == 'private'").component
     if len(private):

@@ -4,12 +4,12 @@ from argparse import Namespace
 
 import pandas as pd
 
-from pcca.cli.dates import times
 from pcca.cli.ids import without_numbers
 from pcca.cli.inputs import Files, account, file_format, with_categories
 from pcca.cli.outputs import check_free, staged, write_csv
 from pcca.errors import InputError, listed
 from pcca.flow.network import flow_network
+from pcca.inputs.dates import times
 from pcca.inputs.files import read_pieces, read_table
 
 _LINKS_SHOWN = 20

@@ -13,9 +13,8 @@ import pandas as pd
 
 from pcca import examples
 from pcca.cli import ids
-from pcca.cli.dates import times
 from pcca.errors import InputError, RowNote, listed
-from pcca.inputs import formulas
+from pcca.inputs import dates, formulas
 from pcca.inputs.codes import numeric_if_possible
 from pcca.inputs.digests import Digest
 from pcca.inputs.files import (
@@ -29,7 +28,7 @@ from pcca.inputs.files import (
     stem,
 )
 from pcca.inputs.join import join_frames
-from pcca.inputs.streaming import CELLS_A_BATCH, digest
+from pcca.inputs.streaming import CELLS_A_BATCH, Pieces, digest
 from pcca.inputs.typed import ANNOTATED
 from pcca.models.priors import Prior
 
@@ -207,7 +206,8 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str], pd.DataFr
         args.stream or (args.files[0].is_file() and args.files[0].stat().st_size > _LARGE_FILE)
     ):
         total, read = _streamed(args)
-        return shared | {"views": total, "missing_values": None}, read, None
+        codes = None if args.missing_values is None else ()  # the digest has taken them out
+        return shared | {"views": total, "missing_values": codes}, read, None
     labels = [name for what, name in marks.items() if what != "time"]
     wanted = [pattern for _, patterns in args.view for pattern in patterns]
     files = read_files(args, file_format(args, *labels, *args.categorical), wanted)
@@ -229,9 +229,11 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str], pd.DataFr
         "missing": args.missing,
         **shared,
     }
+    if args.date_format and files.id_column and args.command == "fit":
+        marks = {"time": files.id_names[0]} | marks
     for what, name in marks.items():
         column = files.column(name)
-        column = times(column, args.date_format) if what == "time" else column
+        column = dates.times(column, args.date_format) if what == "time" else column
         # Under the id's name, it would be taken for the row labels alone.
         arguments[what] = column.rename(None) if files.is_id(name) else column
     table = with_categories(files.take(outcomes), files, args.categorical) if outcomes else None
@@ -304,13 +306,16 @@ def _marks(args: Namespace) -> dict[str, str]:
 
 
 def _streamed(args: Namespace) -> tuple[Digest, list[str]]:
-    pieces = read_pieces(
-        args.files[0], file_format(args, *args.id, *args.categorical), CELLS_A_BATCH
-    )
-    first, lengths = next(pieces), []
+    form = file_format(args, *args.id, *args.categorical)
+    pieces, lengths = read_pieces(args.files[0], form, CELLS_A_BATCH), list[int]()
+    first = next(pieces)
 
     def tables() -> Iterator[pd.DataFrame]:
-        for piece in chain([first], pieces):
+        again = bool(lengths)
+        lengths.clear()
+        for piece in (
+            read_pieces(args.files[0], form, CELLS_A_BATCH) if again else chain([first], pieces)
+        ):
             lengths.append(len(piece.table))
             yield piece.table
 
@@ -318,7 +323,7 @@ def _streamed(args: Namespace) -> tuple[Digest, list[str]]:
     named = [name for _, name in files.match(args.id)]
     views, covariates, _ = assign(Files({"": first.table.drop(columns=named)}, None), args)
     total = digest(
-        tables(),
+        Pieces(tables) if args.files[0].exists() and not args.files[0].is_fifo() else tables(),
         [name for _, name in covariates],
         views={view: [name for _, name in columns] for view, columns in views.items()},
         categorical=[name for _, name in files.match(args.categorical)],

@@ -170,8 +170,16 @@ def build_parser() -> argparse.ArgumentParser:
     add("--test", default="auto", choices=["auto", "wilks", "pillai", "permutation"])
     add("--groups", metavar="COL", help="rows with one label, such as a family's, form one unit")
     order = fit.add_mutually_exclusive_group().add_argument
-    order("--time", metavar="COL", help="orders the rows (default: look at the order given)")
-    order("--independent", action="store_true", help="take the rows' order to mean nothing")
+    order("--time", metavar="COL", help="orders the rows (default: ids that are dates)")
+    order("--ordered", action="store_true", help="the rows are in time order, evenly spaced")
+    order("--independent", action="store_true", help="the rows' order means nothing")
+    add(
+        "--outliers",
+        default="auto",
+        choices=["auto", "keep", "drop"],
+        help="rows far outside the rest (default: auto, which keeps them and checks)",
+    )
+    add("--keep-rows", action="store_true", help="save the rows in fit.nc, which predicts better")
     add("--blocks", metavar="COL", help="permute rows only within this column's groups")
     add("--level", type=float, default=0.9, help="of the intervals (default: 0.9)")
     add("--stream", action="store_true", help="read one file in pieces (default: if it is large)")

@@ -14,6 +14,7 @@ from pcca.inputs.covariates import complete_rows
 from pcca.inputs.files import spelling
 from pcca.inputs.layout import Block, Layout
 from pcca.results.prediction import Predictor
+from pcca.results.withholding import NO_RIDGE
 
 _ROWS_SHOWN = 10
 _ENDS = (".csv", "_lower.csv", "_upper.csv")
@@ -40,6 +41,8 @@ def run(args: Namespace) -> None:
 
     shown = {f"Predicted {name}": table for name, table in filled.items() if name not in rows.given}
     print(f"{len(scores):,} rows, given {listed(rows.given) or 'the covariates alone'}.")
+    if NO_RIDGE in fit.notes:
+        print(f"{args.fit.name}: {NO_RIDGE}")
     for title, table in (shown or {"Scores": scores}).items():
         print(f"\n{title}:\n{table.to_string(max_rows=_ROWS_SHOWN, max_cols=8)}")
     if args.out is None:

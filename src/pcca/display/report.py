@@ -131,6 +131,7 @@ def write_report(
     overwrite: bool,
     outcomes: pd.DataFrame | None = None,
     found: pd.DataFrame | None = None,
+    command: bool = False,
 ) -> None:
     source = (Path(__file__).parent / "templates" / "report.html").read_text(encoding="utf-8")
     template = jinja2.Template(
@@ -139,6 +140,6 @@ def write_report(
     with replacing(path, overwrite) as scratch:
         page = Page(fit, outcomes, found)
         text = template.render(
-            fit=fit, page=page, summary=summary, content=content, size=scatter.SIZE
+            fit=fit, page=page, summary=summary, content=content, size=scatter.SIZE, command=command
         )
         scratch.write_text(text, encoding="utf-8")

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from pcca.checks import caution
+from pcca.design import LINEAR_ONLY
 from pcca.display import content
 from pcca.display.content import MOST_ROWS
 from pcca.results.tables import Tables
@@ -87,6 +89,12 @@ def finding(fit: Tables, table: pd.DataFrame) -> list[str]:
             fit, first, "Its component" if count == 1 < len(fit.view_names) - 1 else subject
         )
     return out
+
+
+def cautions(fit: Tables, command: bool = False) -> list[str]:
+    """What must stand beside the finding, in the terms of Python or of the `command` line."""
+    out = [caution(check, command) for check in fit._result.checks if check.matters]
+    return out + [LINEAR_ONLY] * (LINEAR_ONLY in fit.notes)
 
 
 def legend(fit: Tables, table: pd.DataFrame) -> list[str]:
@@ -222,7 +230,7 @@ def details(fit: Tables) -> list[str]:
         f"{method}; {'converged' if fit.converged else 'NOT CONVERGED'}.",
         *prior(fit),
         f"Directions: {directions}. Intervals: {_LIMITS.get(limits, limits)}. Test: {tests}.",
-        *(note for note in fit.notes if note not in read(fit)),
+        *(note for note in fit.notes if note not in (*read(fit), LINEAR_ONLY)),
     ]
 
 
@@ -237,11 +245,12 @@ def _head(table: pd.DataFrame, index: bool = False) -> str:
     )
 
 
-def summary(fit: Tables, outcomes: pd.DataFrame | None = None) -> Text:
-    """`outcomes` is a table of associations."""
+def summary(fit: Tables, outcomes: pd.DataFrame | None = None, command: bool = False) -> Text:
+    """`outcomes` is a table of associations. `command` is as for `cautions`."""
     table = content.correlations(fit)
+    first = [_wrapped(f"CHECK: {line}", "  ") for line in cautions(fit, command)]
     sections = [
-        _wrapped(" ".join(finding(fit, table))),
+        "\n".join([_wrapped(" ".join(finding(fit, table))), *first]),
         _head(formatted(fit, content.abridged(table))),
         _wrapped(" ".join(legend(fit, table))),
     ]

@@ -12,87 +12,19 @@ from pcca.errors import InputError
 from pcca.inference.data.digest import Digest, digest
 from pcca.inference.data.terms import Added
 from pcca.inference.evidence import confounding
-from pcca.inference.threads import threads_for
-from pcca.inputs import annotations, codes, screening, structure
+from pcca.inputs import annotations, codes, dates, screening, structure
 from pcca.inputs import covariates as encoder
 from pcca.inputs.covariates import Encoding
 from pcca.inputs.join import Joined
+from pcca.inputs.source import Rows, Source
 from pcca.inputs.structure import OFFSET
 
 
-class Rows(NamedTuple):
-    """A private copy of the rows [X Y_1 ... Y_M], in the user's units.
+class Settled(NamedTuple):
+    """The covariates' columns and added terms, which take one reading of a stream to know."""
 
-    They are sorted by label, so that their order cannot reach an estimate. `order` undoes that.
-    `offsets` are the log exposures that the user gave, by view or for `structure.ALL`.
-    """
-
-    values: np.ndarray
-    labels: pd.Index
-    order: np.ndarray
-    offsets: Mapping[str, np.ndarray] = {}
-
-    def as_given(self) -> np.ndarray:
-        return self.values[self.order]
-
-    def offsets_as_given(self) -> dict[str, np.ndarray]:
-        return {name: own[self.order] for name, own in self.offsets.items()}
-
-    def subset(self, keep: np.ndarray) -> "Rows":
-        order, offsets = np.argsort(np.argsort(self.order)[keep]), self.offsets.items()
-        return Rows(self.values[keep], self.labels[keep], order, {k: v[keep] for k, v in offsets})
-
-
-class Source(NamedTuple):
-    """Rows [X Y_1 ... Y_M] as a digest, with what their columns are.
-
-    `rows` is None unless all are kept. `dropped` counts those left out for each fault, and
-    `structure` holds the rows' groups, time or blocks. Once `searched` for terms that would
-    confound, the digest has any that were `added` after X. `read` tells what was joined.
-    """
-
-    digest: Digest
-    rows: Rows | None
-    columns: Mapping[str, tuple[str, ...]]
-    named: Mapping[str, bool]
     encoding: Encoding
-    dropped: dict[str, int]
-    id_column: str | None = None
-    notes: tuple[str, ...] = ()
-    structure: Mapping[str, np.ndarray] = MappingProxyType({})
-    added: Added | None = None
-    searched: bool = False
-    read: tuple[str, ...] = ()
-    missing_values: codes.Codes = None
-    from_digest: bool = False
-
-    def with_terms(self, order: np.ndarray | None, working: list | None = None) -> "Source":
-        """After a search, if it still needs one and has the rows. `order` puts them in time, and
-        `working` values may stand for the views."""
-        if self.searched or self.rows is None:
-            return self
-        values, p = self.rows.values, len(self.encoding.names)
-        some = confounding.some_rows(len(values))
-        ys = [y[some] for y in working] if working else self.split(values[some, p:])
-        added = self.search(values[:, :p], some, ys, order)
-        whole = Digest(added.inserted(values)) if added else self.digest
-        return self._replace(digest=whole, added=added, searched=True)
-
-    def split(self, cells: np.ndarray) -> list[np.ndarray]:
-        return np.split(cells, np.cumsum(list(map(len, self.columns.values())))[:-1], axis=1)
-
-    def search(
-        self, x: np.ndarray, some: np.ndarray, ys: list[np.ndarray], order: np.ndarray | None
-    ) -> Added | None:
-        """`ys` are the views in `some` rows. Values too large to square are refused later."""
-        if len(ys) < 2 or not all(
-            np.fmax.reduce(np.abs(y), axis=None, initial=0) < 1e150 for y in ys
-        ):
-            return None
-        groups = self.structure["groups"][some] if "groups" in self.structure else None
-        order = None if order is None else np.argsort(np.argsort(order)[some])
-        with threads_for(max(y.size for y in ys)):
-            return confounding.choose(x, self.encoding.positions(), ys, some, groups, order)
+    added: Added
 
 
 def read(
@@ -104,16 +36,18 @@ def read(
     drop_incomplete: bool = False,
     search: bool = False,
     missing_values: Any = None,
+    time: Any = None,
     **given: Any,
 ) -> Source:
-    """Join, encode and digest whole tables. `given` are any of groups, time, blocks, and the
-    views' offsets under `OFFSET` and their names.
+    """Join, encode and digest whole tables. `time` is as for `pcca.fit`, and `given` are any of
+    groups, blocks, and the views' offsets under `OFFSET` and their names.
 
     Rows too many to keep are read once, so any `search` for terms to add must be made here.
     """
     known = codes.declared(missing_values)
     covariates = annotations.covariates(views, covariates, formula)
     joined = screening.screened(views, covariates, id_column, known)
+    given |= {"time": time} if structure.is_column(time) else {}
     given = {what: annotations.column(views, v, joined.covariates) for what, v in given.items()}
     marks = structure.columns(given, joined, id_column)
     # The names of groups and time say where to find them, and do not make them covariates.
@@ -122,7 +56,9 @@ def read(
         joined = joined._replace(covariates=joined.covariates.drop(columns=aside, errors="ignore"))
     used = joined.covariates[encoder.wanted(joined.covariates, formula)]
     screening.refuse_codes(joined, used, known)
-    source = gather(joined, formula, drop_incomplete, True, marks, search)
+    dated = dates.of_labels(joined.labels) if structure.is_auto(time) else None
+    source = gather(joined, formula, drop_incomplete, True, marks, search, dated)
+    source = source.timed() if structure.is_ordered(time) else source
     notes = (*joined.notes, *source.notes)
     return source._replace(id_column=id_column, notes=notes, read=joined.read, missing_values=known)
 
@@ -134,9 +70,12 @@ def gather(
     whole: bool,
     marks: Mapping[str, pd.Series] = MappingProxyType({}),
     search: bool = False,
+    dated: pd.Series | None = None,
+    settled: Settled | None = None,
 ) -> Source:
-    """The usable rows. Unless `whole` they are one chunk of many, which cannot know a category's
-    reference, so every level gets a column."""
+    """The usable rows, whose labels may be `dated`. Unless `whole` they are one chunk of many,
+    which cannot know a category's reference, so every level gets a column; or, on a second
+    reading, those that the first has `settled`."""
     frame = joined.covariates[encoder.wanted(joined.covariates, formula)]
     keep, dropped = usable_rows(joined, frame, drop_incomplete, whole)
     if whole and not keep.any():
@@ -146,8 +85,9 @@ def gather(
     notes = encoder.lone_levels(frame, encoding) if whole and encoding.levels else ()
     if not whole:
         levels = {name: ["", *own] for name, own in encoding.levels.items()}
-        encoding = encoder.plain(encoding.columns, levels)
+        encoding = settled.encoding if settled else encoder.plain(encoding.columns, levels)
     x = encoding.encode(frame)
+    x = settled.added.inserted(x) if settled else x
     if not keep.all():
         x, own = np.zeros((len(keep), x.shape[1])), x
         x[keep] = own
@@ -161,25 +101,33 @@ def gather(
         Digest(np.zeros((0, width))), None, columns, named, encoding, dropped, None, notes
     )
     source = source._replace(searched=formula is not None)
+    if not len(used):
+        return source
+    if dated is not None:
+        notes += ("Took the rows' labels, which are dates, as their times.",)
+        source = source._replace(notes=notes)
     if whole and limits.keeps_rows(len(used), width, bool(marks)):
-        used = used[_sorter(joined.labels[used])]
         (values,), labels = checked(joined.chunks(x, used, len(used)), cells), joined.labels[used]
-        known = {
-            what: structure.numbers(what, own.iloc[used], labels) for what, own in marks.items()
+        known = {"place": joined.places()[used]} | {
+            what: structure.numbers(what, own.iloc[used], labels)
+            for what, own in {**marks, **({} if dated is None else {"time": dated})}.items()
         }
         offsets = {
             k.removeprefix(OFFSET): known.pop(k) for k in list(known) if k.startswith(OFFSET)
         }
-        rows = Rows(values, labels, np.argsort(used), offsets)
-        return source._replace(digest=Digest(values), rows=rows, structure=known)
+        rows = Rows(values, labels, np.arange(len(used)), offsets)
+        return source._replace(rows=rows, structure=known).sorted()
+    if dated is not None:
+        used = used[np.argsort(structure.since_start(dated.iloc[used]), kind="stable")]
+    some = confounding.some_rows(len(used))
+    (sample,) = checked(joined.chunks(x, used[some], len(some)), cells)
+    source = source._replace(sample=sample, in_time=dated is not None)
     if search and not source.searched:
-        some = confounding.some_rows(len(used))
-        (values,) = checked(joined.chunks(x, used[some], len(some)), cells)
-        added = source.search(x[used], some, source.split(values[:, x.shape[1] :]), None)
+        added = source.search(x[used], some, source.split(sample), None)
         source, x = source._replace(added=added, searched=True), added.inserted(x) if added else x
     with np.errstate(over="ignore", invalid="ignore"):
         chunks = checked(joined.chunks(x, used, limits.chunk_rows(width)), cells)
-        return source._replace(digest=digest(chunks)) if len(used) else source
+        return source._replace(digest=digest(chunks))
 
 
 def usable_rows(
@@ -211,12 +159,6 @@ def usable_rows(
 
 def drop_notes(dropped: dict[str, int]) -> tuple[str, ...]:
     return tuple(f"Dropped {n:,} row{'s' * (n > 1)} with {fault}." for fault, n in dropped.items())
-
-
-def _sorter(labels: pd.Index) -> np.ndarray:
-    if labels.is_monotonic_increasing:
-        return np.arange(len(labels))
-    return (labels if labels.dtype.kind in "iufM" else labels.map(str)).argsort()
 
 
 def checked(chunks: Iterator[np.ndarray], cells: list[tuple[str, str]]) -> Iterator[np.ndarray]:

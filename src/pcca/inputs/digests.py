@@ -12,10 +12,12 @@ import pandas as pd
 from pcca import limits
 from pcca.errors import InputError, listed
 from pcca.inference.data import digest as core
+from pcca.inference.evidence.confounding import enough_rows
 from pcca.inputs import covariates as encoder
 from pcca.inputs import disclosure
-from pcca.inputs.dataset import Rows, Source, gather
+from pcca.inputs.dataset import Settled, gather
 from pcca.inputs.join import join
+from pcca.inputs.source import Rows, Source
 
 Key = tuple[str, str | None]
 
@@ -27,6 +29,9 @@ class Digest:
     `keys` are the covariate columns: (name, None) for a number and (name, level) for every
     level of a category, since no chunk can know which will be the reference. `declared` gives the
     order of levels that the user fixed.
+
+    Packed rows leave a random `sample`, for the checks. `searched` is the finished source with any
+    added terms, if the data could be read twice. Neither is saved, and a sum is not searched.
     """
 
     rows: core.Digest
@@ -34,6 +39,8 @@ class Digest:
     declared: dict[str, list[str]]
     columns: dict[str, tuple[str, ...]]
     dropped: dict[str, int]
+    sample: np.ndarray | None = None
+    searched: Source | None = None
 
     @property
     def n_rows(self) -> int:
@@ -58,7 +65,10 @@ class Digest:
         names = a.declared | b.declared
         declared = {n: _order(a.declared.get(n, []), b.declared.get(n, [])) for n in names}
         dropped = dict(Counter(a.dropped) + Counter(b.dropped))
-        return Digest(core.combine(a.rows, b.rows), keys, declared, a.columns, dropped)._checked()
+        rows = core.combine(a.rows, b.rows)
+        at_hand = all(own.sample is not None or not own.rows.packed for own in (a, b))
+        sample = _sample(a, b) if rows.blocks and at_hand else None
+        return Digest(rows, keys, declared, a.columns, dropped, sample)._checked()
 
     def __radd__(self, other: object) -> "Digest":
         return self if other == 0 else NotImplemented  # so that sum() works
@@ -72,7 +82,10 @@ class Digest:
         ]
         position = {cell: j for j, cell in enumerate(cells[0])}
         index = np.array([position.get(cell, -1) for cell in cells[1]])
-        return replace(self, rows=self.rows.select(index), keys=keys, columns=columns)
+        sample = None if self.sample is None else core.take(self.sample, index)
+        return replace(
+            self, rows=self.rows.select(index), keys=keys, columns=columns, sample=sample
+        )
 
     def _checked(self) -> "Digest":
         limits.check_table(self.n_rows, self.rows.loose.shape[1])
@@ -90,11 +103,14 @@ class Digest:
                 levels[name] = encoder.levels_of(pd.Series(column), name)
         kept = {name: [*levels[name][1:]] if name in levels else [None] for name in names}
         keys = tuple((name, level) for name in names for level in kept[name])
-        final = self._arranged(keys, self.columns).rows
+        final = self._arranged(keys, self.columns)
         named = {v: list(own) != list(map(str, range(len(own)))) for v, own in self.columns.items()}
-        order = np.arange(len(final.loose))
-        rows = None if final.packed else Rows(final.loose, pd.RangeIndex(len(order)), order)
-        return Source(final, rows, self.columns, named, encoder.plain(names, levels), self.dropped)
+        source = Source(
+            final.rows, None, self.columns, named, encoder.plain(names, levels), self.dropped
+        )
+        if final.rows.packed or not self.n_rows:
+            return source._replace(sample=final.sample)
+        return source.holding(Rows.numbered(final.rows.loose)).sorted()
 
     def save(self, path: str | PathLike, *, rows: bool = False, overwrite: bool = True) -> None:
         """Write a file for `pcca.load_digest`. Without `rows`, refuse one that would show rows."""
@@ -108,11 +124,12 @@ class Digest:
                     "the columns; use missing='drop' or fewer columns, or share them with rows=True"
                 )
             self._check_nobody_stands_out(saved.pooled)
-        archive.write(path, "digest", vars(self) | {"rows": saved}, overwrite)
+        content = {name: getattr(self, name) for name in ("keys", "declared", "columns", "dropped")}
+        archive.write(path, "digest", content | {"rows": saved}, overwrite)
 
     def _check_nobody_stands_out(self, total: core.Moments) -> None:
         names = [f"{name}: {level}" if level else name for name, level in self.keys]
-        if rare := list(compress(names, disclosure.rare_flags(total))):
+        if rare := list(compress(names, disclosure.rare_values(self.rows, len(names)))):
             raise InputError(
                 f"the categories {listed(rare)} have under {disclosure.SMALLEST_GROUP} rows in or "
                 "out of them, which their means would give away; merge them, leave them out, or "
@@ -126,6 +143,16 @@ class Digest:
             )
 
 
+def _sample(a: Digest, b: Digest) -> np.ndarray:
+    """Of their rows together. The share that is wanted falls as rows come, so theirs suffice."""
+    rng, size = np.random.default_rng(n_rows := a.n_rows + b.n_rows), enough_rows(n_rows)
+    first, parts = rng.binomial(size, a.n_rows / n_rows), []
+    for own, count in ((a, first), (b, size - first)):
+        rows = own.rows.loose if own.sample is None else own.sample
+        parts.append(rows[rng.choice(len(rows), min(count, len(rows)), replace=False)])
+    return np.concatenate(parts)
+
+
 def _order(a: list[str], b: list[str]) -> list[str]:
     """The user's order of levels if the chunks agree on one, and otherwise sorted."""
     return a or b if a == b or not (a and b) else sorted({*a, *b})
@@ -136,20 +163,20 @@ def _names(columns: dict[str, tuple[str, ...]]) -> set[tuple[str, str]]:
 
 
 def digest_chunk(
-    views: Any, covariates: Any, drop_incomplete: bool, aligned: bool = False
+    views: Any, covariates: Any, drop_incomplete: bool, settled: Settled | None = None
 ) -> Digest:
-    """The digest of tables in memory. With `aligned`, they must have the same row labels."""
+    """The digest of tables in memory. On a second reading its covariates are those that were
+    `settled` by the first, and then the added terms."""
     joined = join(views, covariates, None)
-    if aligned and any(position is not None for position in joined.positions.values()):
-        raise InputError(
-            "the tables' partitions hold different rows; join them into one data frame first"
-        )
-    source = gather(joined, None, drop_incomplete, whole=False)
-    frame, levels = joined.covariates, source.encoding.levels
+    source = gather(joined, None, drop_incomplete, whole=False, settled=settled)
+    frame, levels, columns = joined.covariates, source.encoding.levels, dict(source.columns)
     keys: list[Key] = []
+    if settled:
+        count = source.digest.loose.shape[1] - sum(map(len, columns.values()))
+        return Digest(source.digest, tuple((str(j), None) for j in range(count)), {}, columns, {})
     for name in source.encoding.columns:
         keys += [(name, level) for level in levels[name][1:]] if name in levels else [(name, None)]
     ordered = [name for name in levels if frame[name].dtype == "category"]
     declared = {name: encoder.declared_levels(frame[name]) for name in ordered}
-    columns = dict(source.columns)
-    return Digest(source.digest, tuple(keys), declared, columns, source.dropped)._checked()
+    sample = source.sample if source.digest.packed else None
+    return Digest(source.digest, tuple(keys), declared, columns, source.dropped, sample)._checked()

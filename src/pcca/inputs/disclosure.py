@@ -7,18 +7,32 @@ columns are that row. The row's leverage, among all the columns, is then 1.
 import numpy as np
 
 from pcca.inference.data.digest import Digest, Moments
+from pcca.inference.linalg import TINY
 
 SMALLEST_GROUP = 5  # the usual floor for a published cell
 _HIGHEST_LEVERAGE = 0.9  # beyond it, a row can be read to a third of a standard deviation
 _ROUNDING = 1e-12  # of the largest eigenvalue: smaller ones are exact dependences
 
 
-def rare_flags(total: Moments) -> np.ndarray:
-    """Which columns look like zeros and ones, with only a few of one of them."""
-    share = total.origin + total.offset
-    is_flag = np.isclose(total.scatter.diagonal(), total.n_rows * share * (1 - share))
-    fewer = np.round(total.n_rows * np.minimum(share, 1 - share))
-    return is_flag & (fewer > 0) & (fewer < SMALLEST_GROUP)
+def rare_values(rows: Digest, count: int) -> np.ndarray:
+    """Which of the first `count` columns have one value in all but a few rows."""
+    if rows.pooled:
+        # A total shows only two values that are one apart, by its mean and its variance.
+        total = rows.total().packed[0].select(np.arange(count))
+        share = (total.origin + total.offset) % 1
+        is_flag = np.isclose(total.scatter.diagonal(), total.n_rows * share * (1 - share))
+        others = is_flag * total.n_rows * np.minimum(share, 1 - share)
+    else:
+        blocks = [block.select(np.arange(count)) for block in rows.blocks]
+        sizes = np.append(np.ones(len(rows.loose)), [block.n_rows for block in blocks])
+        means = np.vstack([rows.loose[:, :count], *(b.origin + b.offset for b in blocks)])
+        scatter = np.vstack([0 * rows.loose[:, :count], *(b.scatter.diagonal() for b in blocks)])
+        off = means - np.median(means, axis=0)
+        parts = np.count_nonzero(scatter + np.abs(off), axis=0)
+        # There are no fewer other rows than parts that have some, nor than their sums imply.
+        implied = (sizes @ off) ** 2 / (sizes @ off**2 + scatter.sum(axis=0) + TINY)
+        others = np.maximum(parts, implied)
+    return (others.round() > 0) & (others.round() < SMALLEST_GROUP)
 
 
 def telling_columns(rows: Digest, total: Moments) -> np.ndarray:

@@ -43,6 +43,13 @@ class Joined(NamedTuple):
         starts = range(0, max(len(self.labels), 1), size)
         return np.vstack([np.isnan(self.values(name, slice(at, at + size))) for at in starts])
 
+    def places(self) -> np.ndarray:
+        """Where each row stands in the first view that has them all, if one does."""
+        for position in self.positions.values():
+            if position is None or position.min() >= 0:
+                return np.arange(len(self.labels)) if position is None else position
+        return np.arange(len(self.labels))
+
     def column(self, name: str, number: int) -> np.ndarray:
         column, position = self.tables[name].values[:, number], self.positions[name]
         return column if position is None else np.append(column, np.nan)[position]

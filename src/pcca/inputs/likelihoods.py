@@ -11,9 +11,10 @@ from pcca.errors import InputError, listed
 from pcca.inference.data.compressed import Compressed, compress
 from pcca.inference.data.links import Link, Linked
 from pcca.inference.data.sample import Sample
-from pcca.inputs.dataset import Source
+from pcca.inference.evidence import screens
 from pcca.inputs.layout import Layout
-from pcca.inputs.structure import ALL, OFFSET
+from pcca.inputs.source import Source
+from pcca.inputs.structure import ALL, OFFSET, is_auto
 from pcca.inputs.tables import comes_from, named_views
 
 NAMES = ("auto", "gaussian", "binary", "count")
@@ -22,6 +23,7 @@ MANY = 15
 _NO_ROWS = "digests, streams and very large tables lack the rows"
 _LOW = 5  # up to which a rare feature's largest count is often a tie
 _SKEW = 0.25  # a Poisson count has less from a mean of 16 on, and is then as good as Gaussian
+_FOLD = 100  # genes' mean reads differ by more, and measurements of one kind by less
 
 
 def by_view(value: Any, what: str, names: Sequence[str], usual: Any) -> dict[str, Any]:
@@ -34,31 +36,42 @@ def by_view(value: Any, what: str, names: Sequence[str], usual: Any) -> dict[str
 
 
 def _faults(y: np.ndarray, kind: str) -> np.ndarray:
-    """The cells that such a view cannot hold."""
-    return ~np.isnan(y) & (
-        (y != 0) & (y != 1) if kind == "binary" else (y < 0) | (y != np.round(y))
-    )
+    """The cells that such a view cannot hold. Estimated counts have fractions."""
+    return (y != 0) & (y != 1) & ~np.isnan(y) if kind == "binary" else y < 0
 
 
-def _are_reads(y: np.ndarray) -> bool:
-    """Many columns of whole numbers without a ceiling, whose spreads grow with their means."""
-    y = y[:, np.fmin.reduce(y) < np.fmax.reduce(y)]
-    if y.shape[1] < MANY or _faults(y, "count").any():
+def _varies(y: np.ndarray) -> np.ndarray:
+    """Constant columns are set aside, so they say nothing of a view."""
+    return np.fmin.reduce(y) < np.fmax.reduce(y)
+
+
+def may_be_reads(y: np.ndarray) -> bool:
+    """Many columns from 0 up, that are skewed and have no ceiling."""
+    if np.any(np.any(y[:100] < 0, axis=0) & _varies(y[:100])):  # which settles most at no cost
+        return False
+    y = y[:, _varies(y)]
+    if y.shape[1] < MANY or (y < 0).any():
         return False
     # Ratings and genotypes end at one value, which many columns reach.
-    if (top := np.fmax.reduce(y)).max() <= 2 or np.mean(top == top.max()) > 1 / 4:
+    if np.mean((top := np.fmax.reduce(y)) == top.max()) > 1 / 4:
         return False
     # So do the best scores of a test, each in its own column.
     if np.sum((np.sum(y == top, axis=0) > 1) & (top > _LOW)) > y.shape[1] / 2:
         return False
-    # Rounded measurements keep clear of zero. So may reads, once filtered, but they are many more.
-    if y.shape[1] < 2 * MANY and not (y == 0).any():
-        return False
-    left = y - (mean := np.nanmean(y, axis=0))
-    variance = np.nanmean(left**2, axis=0)
-    skewed = np.median(np.nanmean(left**2 * left, axis=0) / variance**1.5) > _SKEW
-    # Counting alone gives a variance of the mean; a tenth allows for chance.
-    return bool(skewed and np.mean(variance > 0.9 * mean) > 1 / 2)
+    return bool(np.median(screens.skewness(y)) > _SKEW)
+
+
+def _recognised(y: np.ndarray) -> str:
+    """Reads and concentrations can have one shape, so only the plainest tables count as reads."""
+    if np.any(np.any(y[:100] % 1 > 0, axis=0) & _varies(y[:100])):
+        return "gaussian"
+    if not (y := y[:, _varies(y)]).size or (y < 0).any() or (y % 1 > 0).any():
+        return "gaussian"
+    if not _faults(y, "binary").any():
+        return "binary"
+    means = np.nanmean(y, axis=0)
+    plain = screens.many_zeros(y) or means.max() >= _FOLD * means.min()
+    return "count" if plain and np.nanmax(y) > 2 and may_be_reads(y) else "gaussian"
 
 
 def resolve(asked: Any, source: Source, allowed: Sequence[str], why: str) -> dict[str, str]:
@@ -84,17 +97,25 @@ def resolve(asked: Any, source: Source, allowed: Sequence[str], why: str) -> dic
         width = len(columns) + sum(len(source.columns[own]) for own in out)
         room = limits.links_fit(len(y), width, p)
         if kind == "auto":
-            # A first few rows settle most tables at no cost.
-            if not room or _faults(y[:100], "count").any() or np.isnan(y).all():
-                continue
-            kind = "count" if _faults(y, "binary").any() else "binary"
-            out |= {name: kind} if kind in allowed and (kind == "binary" or _are_reads(y)) else {}
+            out |= {name: kind} if room and (kind := _recognised(y)) in allowed else {}
             continue
         limits.check_links(name, kind, room)
-        if (bad := _faults(y, kind)).any():
+        if (bad := _faults(y, kind) & _varies(y)).any():
             refuse(name, kind, columns, y, bad)
         out[name] = kind
     return out
+
+
+def within_limit(source: Source, counts: Sequence[str], kinds: Mapping[str, str]) -> Source | None:
+    """As many of its rows as these views can have as `counts`: all, or a random half, and so on."""
+    assert source.rows is not None
+    linked = [name for name, kind in kinds.items() if name in counts or kind != "gaussian"]
+    width, n_rows = sum(len(source.columns[name]) for name in linked), len(source.rows.values)
+    size = n_rows
+    while size and not limits.links_fit(size, width, len(source.encoding.names)):
+        size //= 2
+    source = source._replace(from_digest=False)
+    return source if size == n_rows else source.subset(np.arange(size)) if size else None
 
 
 def check_size(asked: Any, views: Any, covariates: Any) -> None:
@@ -115,7 +136,7 @@ def check_size(asked: Any, views: Any, covariates: Any) -> None:
 
 def refuse(name: str, kind: str, columns: Sequence[str], y: np.ndarray, bad: np.ndarray) -> None:
     j = int(bad.any(axis=0).argmax())
-    holds = "0 and 1" if kind == "binary" else "whole numbers from 0 up"
+    holds = "0 and 1" if kind == "binary" else "numbers from 0 up"
     raise InputError(
         f"column {columns[j]!r} of view {name!r} holds {y[bad[:, j], j][0]:g}, but a {kind} view "
         f"holds only {holds}; correct it, or fit with likelihood='gaussian'"
@@ -130,8 +151,8 @@ def check_new(
     if unknown := [name for name in given if name not in needy and not (name == ALL and needy)]:
         raise InputError(f"the fit was given no offset for {listed(unknown)}; leave it out")
     for view, y in zip(layout.views, layout.split(values)[1:], strict=True):
-        if view.link and (bad := _faults(y, view.link.name)).any():
-            refuse(view.name, view.link.name, view.columns, y, bad)
+        if view.link and (bad := _faults(y[:, view.used], view.link.name)).any():
+            refuse(view.name, view.link.name, view.modelled, y[:, view.used], bad)
         if (
             view.name in needy
             and offset_of(view.name, given, y, labels) is None
@@ -145,11 +166,7 @@ def check_new(
 def offsets(asked: Any) -> dict[str, Any]:
     """Those that the user gives as columns, as `dataset.read` takes them."""
     own = asked if isinstance(asked, Mapping) else {ALL: asked}
-    return {f"{OFFSET}{name}": v for name, v in own.items() if v is not None and not _is_auto(v)}
-
-
-def _is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
+    return {f"{OFFSET}{name}": v for name, v in own.items() if v is not None and not is_auto(v)}
 
 
 def depths(asked: Any, source: Source, kinds: Mapping[str, str]) -> list[str]:
@@ -162,7 +179,7 @@ def depths(asked: Any, source: Source, kinds: Mapping[str, str]) -> list[str]:
             raise InputError(
                 f"an offset needs a view of counts, and {which}; pass likelihood='count'"
             )
-    return [name for name in counts if _is_auto(own[name])]
+    return [name for name in counts if is_auto(own[name])]
 
 
 def offset_columns(asked: Any, layout: Layout) -> dict[str, str]:

@@ -126,7 +126,9 @@ def _common_ids(joined: Joined, a: str, b: str) -> list[tuple[int, int]]:
     for i, j in sorted(pairs | {(i, j) for i in named_a for j in named_b}):
         x, y = joined.column(a, i)[rows], joined.column(b, j)[rows]
         if np.array_equal(x, y, equal_nan=True):
-            found.append((i, j))
+            # The first rows were only a glance, and must not decide it.
+            is_id = (i in named_a and j in named_b) or len(np.unique(x[x % 1 == 0])) == len(x)
+            found += [(i, j)] * is_id
         elif i in named_a and j in named_b and len(np.intersect1d(x, y)) > len(x) / 2:
             own, other = joined.tables[a].columns[i], joined.tables[b].columns[j]
             if may_count_rows(joined.labels) and "Unnamed: 0" not in (own, other):

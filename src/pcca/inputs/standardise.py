@@ -9,18 +9,19 @@ from pcca.inference.data.compressed import Compressed, Regression, compress
 from pcca.inference.data.digest import Digest
 from pcca.inference.data.sample import Sample, from_digest
 from pcca.inference.linalg import RANK_TOLERANCE, independent_columns
-from pcca.inputs.dataset import Source, drop_notes
+from pcca.inputs.dataset import drop_notes
 from pcca.inputs.layout import Block, Layout
+from pcca.inputs.source import Source
 
 Scaling = Literal["column", "view", "none"]
 MIN_RESIDUAL_DF = 3
 
 
 def standardise(
-    source: Source, scaling: Scaling, sort: bool
+    source: Source, scaling: Scaling, sort: bool, linked: bool = False
 ) -> tuple[Layout, Sample, Compressed, list[str]]:
     """Scale by the spread left after the covariates. With `sort`, order columns by name, so
-    that their order in the input cannot reach the random numbers."""
+    that their order in the input cannot reach the random numbers. Some views may be `linked`."""
     if len(source.columns) < 2:
         raise InputError(f"there must be at least two views to compare, not {len(source.columns)}")
     names = [tuple(source.encoding.names), *source.columns.values()]
@@ -53,6 +54,11 @@ def standardise(
 
     p, fits, fixed = len(used[0]), data.regressions(), []
     x_scale = np.linalg.norm(data.covariates, axis=0) / np.sqrt(source.digest.n_rows - 1)
+    if linked:
+        # Their effects have a prior for one unit of this scale, and a rare category's sd is far
+        # less than its step. This factor takes it to that step, and leaves a Gaussian's as it is.
+        excess_kurtosis = np.mean((sample.x[:, 1:] / x_scale) ** 4, axis=0) - 3
+        x_scale = x_scale * np.sqrt(1 + np.maximum(excess_kurtosis, 0))
     x_scale = np.ones(p) if scaling == "none" else x_scale
     for m, (view, y, fit) in enumerate(zip(source.columns, data.ys, fits, strict=True), 1):
         aside = np.zeros(y.shape[1], bool)

@@ -1,20 +1,34 @@
 """`pcca.digest`: one pass over data that need not fit in memory."""
 
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import starmap
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
 from pcca.errors import InputError, listed
 from pcca.inputs import codes, screening
+from pcca.inputs.dataset import Settled
 from pcca.inputs.digests import Digest, digest_chunk
 from pcca.inputs.join import join
 from pcca.inputs.tables import as_frame, comes_from, named_views
 from pcca.progress import track, tracked
 
 CELLS_A_BATCH = 2_000_000
+
+
+class Pieces:
+    """Tables that a function yields anew whenever they are wanted."""
+
+    def __init__(self, read: Callable[[], Iterator[Any]]) -> None:
+        self.read = read
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.read()
 
 
 @tracked("Reading")
@@ -38,10 +52,34 @@ def digest(
     data frames. Or `data` is an iterator of such (views, covariates) pairs.
 
     `missing` and `missing_values` are as for `pcca.fit`.
+
+    Large data are read a second time if a sample of their rows shows curved effects or
+    interactions of the covariates. An iterator cannot be, so its effects are taken as linear.
     """
     if missing not in ("model", "drop"):
         raise InputError(f"missing must be 'model' or 'drop', not {missing!r}")
     chunk = partial(_chunk, codes.declared(missing_values), missing == "drop")
+    read = partial(_read, data, covariates, views, categorical)
+    first = read(chunk)
+    items = data if isinstance(data, list | tuple) and views is not None else [data]
+    if first.sample is None or any(isinstance(item, Iterator) for item in items):
+        return first
+    source = first.finish()
+    assert source.sample is not None
+    x, every = source.sample[:, : len(source.encoding.names)], np.arange(len(source.sample))
+    added = source.search(x, every, source.split(source.sample), None)
+    source = source._replace(added=added, searched=True)
+    if added:
+        second = read(partial(chunk, settled=Settled(source.encoding, added)))
+        if second.n_rows != first.n_rows:
+            raise InputError("the data changed between two readings; pass them as an iterator")
+        source = source._replace(digest=second.rows)
+    return replace(first, searched=source)
+
+
+def _read(
+    data: Any, covariates: Any, views: Mapping | None, categorical: Sequence[str], chunk: Any
+) -> Digest:
     if views is not None:
         given = [covariates] if isinstance(covariates, str) else covariates or ()
         known = list(dict.fromkeys([*given, *categorical]))
@@ -61,7 +99,12 @@ def digest(
 
 
 def _chunk(
-    known: codes.Codes, drop_incomplete: bool, views: Any, covariates: Any, aligned: bool = False
+    known: codes.Codes,
+    drop_incomplete: bool,
+    views: Any,
+    covariates: Any,
+    aligned: bool = False,
+    settled: Settled | None = None,
 ) -> Digest:
     tables = codes.blank_views(views, None, known)
     joined = join(tables, covariates, None)
@@ -71,7 +114,7 @@ def _chunk(
         )
     frame = codes.blank_frame(joined.covariates, known)
     screening.refuse_codes(joined, frame, known)
-    return digest_chunk(tables, frame if known else covariates, drop_incomplete)
+    return digest_chunk(tables, frame if known else covariates, drop_incomplete, settled)
 
 
 def is_lazy(views: Any) -> bool:
@@ -115,7 +158,7 @@ def _from_tables(
 
         columns = [column for column in data.columns if str(column) in set(map(str, wanted))]
         yield _on_cluster([dask.delayed(split)(part) for part in data[columns].to_delayed()])
-    elif isinstance(data, Iterator | list | tuple):
+    elif isinstance(data, Iterator | list | tuple | Pieces):
         for item in data:
             yield from _from_tables(item, split, wanted, text)
     else:

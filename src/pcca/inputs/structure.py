@@ -10,8 +10,22 @@ from pcca.inputs import calendars
 from pcca.inputs.join import Joined, join
 
 OFFSET, ALL = "the offset of ", "all the counts"
+LABELS = ("groups", "blocks")
 _WIDEST_OFFSET = 40  # exposures that differ more could not be added in floating point
 _ONE = {"groups": "group", "time": "time", "blocks": "block"}
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def is_column(time: Any) -> bool:
+    """Whether `time` gives each row's, and is not "auto", True, False or None."""
+    return not (time is None or is_auto(time) or isinstance(time, bool | np.bool_))
+
+
+def is_ordered(time: Any) -> bool:
+    return isinstance(time, bool | np.bool_) and bool(time)
 
 
 def columns(given: dict[str, Any], joined: Joined, id_column: str | None) -> dict[str, pd.Series]:

@@ -45,7 +45,7 @@ def find(values: np.ndarray, labels: pd.Series, whole: bool = True) -> list[int]
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore", RuntimeWarning)  # of empty columns
             values = np.asarray(values[:, :PROBED], float)
-            found = _sums(values, sorted({0, *hinted.index, *odd}), tail)
+            found = _sums(values, {*hinted.index, *odd}, tail)
             odd |= {i for i in tail if found and i > max(found) >= tail.start} - named - faint
             found = _statistics(values, found, named, faint, odd)
     # A block of statistics goes as one, however little each name says.
@@ -64,14 +64,18 @@ def _without(values: np.ndarray, start: int, stop: int, rows: Collection[int]) -
     return np.delete(values[start:stop], inside, 0)
 
 
-def _sums(values: np.ndarray, suspects: list[int], tail: range) -> set[int]:
+def _sums(values: np.ndarray, named: set[int], tail: range) -> set[int]:
     """Those that total the rows back to the last suspect, on to the next, or all."""
     found: set[int] = set()
+    suspects = sorted({0, *named})
 
     def totals(i: int, start: int, stop: int) -> bool:
         # A sum within the range of a few rows, as of centred data, could be a sample.
         few = _without(values, start, min(stop, start + PROBED), {i, *found})
-        if len(few) < _FEWEST // 2 or np.mean(abs(values[i]) > np.nanmax(abs(few), 0)) <= 0.25:
+        if len(few) < (_FEWEST // 2 if i in named else _FEWEST):
+            return False
+        # Nor does a column without a spread tell: any 1 exceeds a run of zeros.
+        if np.mean((abs(values[i]) > np.nanmax(abs(few), 0)) & (np.nanstd(few, 0) > 0)) <= 0.25:
             return False
         rows = _without(values, start, stop, {i, *found})
         return _agrees(values[i], np.nansum(rows, 0), np.nanstd(rows, 0, ddof=1))

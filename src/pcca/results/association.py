@@ -11,12 +11,11 @@ from pcca.errors import InputError
 from pcca.inference.data.digest import Digest
 from pcca.inference.evidence import association, confounding
 from pcca.inference.evidence.members import false_discovery_rates
-from pcca.inference.evidence.study import Design
 from pcca.inference.evidence.tests import LEAST_DF
 from pcca.inference.linalg import basis
 from pcca.inference.threads import threads_for
-from pcca.inputs import annotations, outcomes, structure
-from pcca.inputs.dataset import Rows, Source
+from pcca.inputs import annotations, dates, outcomes, structure
+from pcca.inputs.source import Rows, Source
 from pcca.results.prediction import Predictor
 from pcca.results.tables import Tables
 from pcca.spec import Request
@@ -39,36 +38,41 @@ class Cohort:
         offset: Any = None,
     ) -> None:
         self.fit, self.views, self.rows = fit, views, Predictor(fit, views, covariates, offset)
-        auto = isinstance(time, str) and time == "auto"
-        if views is None and groups is None and auto and fit._rows and fit._result.design:
+        own = views is None and groups is None and structure.is_auto(time)
+        if own and fit._rows and fit._result.design:
             self.design, self.order = fit._result.design, np.argsort(fit._rows.order)
         else:
-            given = {"groups": groups, "time": None if auto else time}
-            self.design = self._design(covariates, given, auto)
-            self.order = np.arange(len(self.rows.labels))
+            source = self._source(covariates, groups, time)
+            self.order = source.order_by_value()
+            self.design = design.design(source.subset(self.order), Request())
 
-    def _design(self, covariates: Any, given: dict[str, Any], auto: bool) -> Design:
+    def _source(self, covariates: Any, groups: Any, time: Any) -> Source:
         layout, labels = self.fit._layout, self.rows.labels
-        if given["groups"] is None and self.fit._settings.get("groups"):
+        if groups is None and self.fit._settings.get("groups"):
             raise InputError(
                 "this fit's rows came in groups, and those of these rows are not known; pass "
                 "groups too, with a label of its own for each row that stands alone"
             )
         table = covariates if self.views is None else annotations.covariates(self.views, covariates)
         joined = outcomes.aligned(table, labels, layout.id_column, "the covariate table")
+        given = {"groups": groups, "time": time if structure.is_column(time) else None}
         given = {what: value for what, value in given.items() if value is not None}
         if self.views is not None:
             given = {
                 w: annotations.column(self.views, v, joined.covariates) for w, v in given.items()
             }
         marks = structure.columns(given, joined, layout.id_column)
+        if structure.is_auto(time) and (dated := dates.of_labels(labels)) is not None:
+            marks["time"] = dated
         known = {what: structure.numbers(what, own, labels) for what, own in marks.items()}
-        rows = Rows(self.rows.values, labels, np.arange(len(labels)))
-        two = {"scores": (), "outcome": ()}
+        known["place"] = np.arange(len(labels))
+        rows = Rows(self.rows.values, labels, known["place"])
+        # Its tests are of one pair, a score and an outcome, so the views count as one here.
+        cells = tuple(f"{view.name}: {name}" for view in layout.views for name in view.columns)
         source = Source(
-            Digest(rows.values[:0]), rows, two, {}, layout.encoding, {}, structure=known
+            Digest(rows.values), rows, {"": cells}, {}, layout.encoding, {}, structure=known
         )
-        return design.design(source, Request(order_may_matter=auto))
+        return source.timed() if structure.is_ordered(time) else source
 
     def outcomes(self, given: Any) -> pd.DataFrame:
         layout, known = self.fit._layout, self.fit._settings.get("missing_values")
@@ -116,7 +120,7 @@ class Cohort:
                 whole = {"note": f"not tested: a column of view {inside[0]!r}"}
             elif np.isnan(found.p_value):
                 whole = {
-                    "note": "nothing is left of it once the rows' order or groups are allowed for"
+                    "note": "too little is left of it to test, once time or groups are allowed for"
                 }
             each: list[dict[str, Any]] = [
                 {"level": level} | dict(zip(_NUMBERS, values, strict=False))

@@ -19,9 +19,9 @@ from pcca.inference.methods.guide import Guide
 from pcca.inference.methods.problem import pose
 from pcca.inference.parts import NOISES
 from pcca.inference.spec import Spec, Unsuitable
-from pcca.inputs import dataset
-from pcca.inputs.dataset import Source
+from pcca.inputs import source as sources
 from pcca.inputs.layout import Layout
+from pcca.inputs.source import Source
 from pcca.models.generative import PPCCA, Model, ard
 from pcca.models.view import View
 from pcca.results.tables import Tables
@@ -91,7 +91,7 @@ def numpyro_parts(fit: Tables) -> NumPyroParts:
     return NumPyroParts(model, guide, arguments, columns, value)
 
 
-def linked_sample(layout: Layout, rows: dataset.Rows) -> Sample:
+def linked_sample(layout: Layout, rows: sources.Rows) -> Sample:
     """Of a fit with binary or count views, in the order given."""
     x, ys, links = layout.with_links(rows.as_given(), rows.offsets_as_given())
     return uncentred(x, ys)._replace(linked=tuple(links))

@@ -14,8 +14,8 @@ from pcca.inference.posterior import Draws, Params, flatten
 from pcca.inference.summaries import canonical, counted
 from pcca.inference.summaries.conditional import log_density
 from pcca.inference.summaries.estimates import Drawn
-from pcca.inputs.dataset import Rows
 from pcca.inputs.layout import Block, Layout
+from pcca.inputs.source import Rows
 from pcca.results.prediction import Predictor, log_scales
 from pcca.results.tables import Tables
 
@@ -192,7 +192,7 @@ def _rows(fit: Tables, draws: Draws, wanted: list[str]) -> dict[str, Any]:
         for (name, view), y in zip(_named(layout), layout.split(rows.values)[1:], strict=True):
             y = y[:, np.sort(view.used)]
             # ArviZ tells discrete data by their type, which cannot hold a gap.
-            y = y.astype(int) if view.link and not np.isnan(y).any() else y
+            y = y.astype(int) if view.link and np.all(y % 1 == 0) else y
             out["observed_data"][name] = (("row", f"feature_{name}"), y)
     own = draws.pointwise if wanted != ["observed_data"] else None
     density, fresh = own() if own else (None, None)

@@ -96,7 +96,8 @@ class Predictor:
         for m, (view, own) in enumerate(zip(self.layout.views, given, strict=True)):
             values = view.restore(self._cells(m, share), self.x)
             if view.link:  # columns that were set aside follow the covariates linearly
-                values = values.clip(0, 1 if view.link.name == "binary" else None)
+                top = np.fmax(view.mean, 1) if view.link.name == "binary" else None
+                values = values.clip(np.fmin(view.mean, 0), top)
             out[view.name] = pd.DataFrame(
                 np.where(np.isnan(own), values, own), self.labels, view.columns
             )

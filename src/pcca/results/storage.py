@@ -35,16 +35,17 @@ from pcca.inference.parts.gamma import Gamma
 from pcca.inference.parts.loadings import Loadings
 from pcca.inference.parts.logistic import Counting
 from pcca.inference.posterior import Draws, Posterior, ViewParams
-from pcca.inference.result import Result
+from pcca.inference.result import Check, Result
 from pcca.inference.summaries.components import Components
 from pcca.inference.summaries.estimates import Bracket, Drawn, Reach, Spread
 from pcca.inputs.covariates import Encoding
-from pcca.inputs.dataset import Rows
 from pcca.inputs.digests import Digest
 from pcca.inputs.layout import Block, Layout
+from pcca.inputs.source import Rows
 from pcca.models.priors import Hyper
 from pcca.results import format_1
 from pcca.results.tables import Tables
+from pcca.results.withholding import without_rows
 
 TYPES: dict[str, Any] = {
     kind.__name__: kind
@@ -53,11 +54,18 @@ TYPES: dict[str, Any] = {
         *(Posterior, ViewParams, Draws, Bootstrap, MeanField, Shape, Hyper),
         *(View, Loadings, Ard, Gamma, *NOISES.values()),
         *(PairTest, Tests, Count, Findings, Components, Bracket, Drawn, Reach, Spread),
-        *(Link, Depth, Counting, Separate, Spikes, Design, Clock, Private, Scarce),
+        *(Link, Depth, Counting, Separate, Spikes, Design, Clock, Private, Scarce, Check),
         *forecast.TYPES,
         *format_1.TYPES,
     )
 }
+_PARTS = ("tests", "count", "findings", "private", "forecast", "scarce", "design", "checks")
+
+
+def _design(clock: Clock | None, runs: bool, robust: bool | None = None, **fields: Any) -> Design:
+    """Formats 3 and 4, which have `robust`, took an order that nobody had declared for time."""
+    declared = clock if clock and clock.time is not None else None
+    return Design(clock=declared, runs=runs and robust is None, **fields)
 
 
 def save(fit: Tables, path: str | PathLike, with_rows: bool, overwrite: bool) -> None:
@@ -69,23 +77,17 @@ def save(fit: Tables, path: str | PathLike, with_rows: bool, overwrite: bool) ->
         own = own._replace(data=None)
     elif isinstance(own, Draws):
         own = own._replace(pointwise=None, row_sites=own.row_sites if with_rows else None)
-    told = [*fit._notes, *fit._settings.get("read", [])]
+    parts = {name: getattr(result, name) for name in _PARTS}
+    parts["posterior"] = result.posterior._replace(distribution=own, factors=None)
+    parts, lacks = (parts, []) if with_rows else without_rows(fit, parts)
+    told = [*fit._notes, *fit._settings.get("read", []), *(check.seen for check in result.checks)]
     unnamed = {note: note.unnamed for note in told if isinstance(note, RowNote)}
     content: dict[str, Any] = {
         "layout": layout._replace(encoding=asdict(layout.encoding)),  # type: ignore[arg-type]
-        "result": {
-            "posterior": result.posterior._replace(distribution=own, factors=None),
-            "tests": result.tests,
-            "count": result.count,
-            "findings": result.findings if with_rows else result.findings._replace(scores=None),
-            "private": result.private,
-            "forecast": result.forecast,
-            "scarce": result.scarce,
-            "design": result.design if with_rows else None,
-        },
+        "result": parts,
         "rows": _plain(fit._rows) if fit._rows and with_rows else None,
         "settings": fit._settings,
-        "notes": fit._notes,
+        "notes": (*fit._notes, *lacks),
         "level": fit.level,
     }
     content = content | {"unnamed": unnamed} if with_rows else _reworded(content, unnamed)
@@ -97,7 +99,10 @@ def _reworded(content: dict[str, Any], changes: Mapping[Any, str]) -> dict[str, 
         return type(notes)(changes.get(note, note) for note in notes)
 
     settings = {k: changed(v) if k == "read" else v for k, v in content["settings"].items()}
-    return content | {"notes": changed(content["notes"]), "settings": settings}
+    checks = content["result"].get("checks", [])
+    checks = [check._replace(seen=changes.get(check.seen, check.seen)) for check in checks]
+    result = content["result"] | {"checks": checks}
+    return content | {"notes": changed(content["notes"]), "settings": settings, "result": result}
 
 
 def _plain(rows: Rows) -> dict[str, Any]:
@@ -108,7 +113,7 @@ def _plain(rows: Rows) -> dict[str, Any]:
 
 def read_fit(path: str | PathLike) -> dict[str, Any]:
     """The arguments of a `Fit`."""
-    version, content = archive.read(path, "fit", TYPES)
+    version, content = archive.read(path, "fit", TYPES | {"Design": _design})
     content = format_1.fit(content) if version == 1 else content
     unnamed = content.pop("unnamed", {})
     content = _reworded(content, {note: RowNote.having(note, unnamed[note]) for note in unnamed})

@@ -8,14 +8,15 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from pcca.checks import remedy
 from pcca.errors import InputError
 from pcca.inference.evidence import private
-from pcca.inference.result import Result
+from pcca.inference.result import Check, Result
 from pcca.inference.summaries import canonical
 from pcca.inference.summaries.components import Components
 from pcca.inference.summaries.estimates import Estimate
-from pcca.inputs.dataset import Rows
 from pcca.inputs.layout import Block, Layout
+from pcca.inputs.source import Rows
 
 _SCALES = {"gaussian": "its own units", "binary": "log odds", "count": "log rate"}
 
@@ -222,6 +223,17 @@ class Tables:
             table |= {"p_value": [test.p_value(k) for k in range(steps)]}
             parts.append(pd.DataFrame(table | (test.classical._asdict() if test.classical else {})))
         return pd.concat(parts, ignore_index=True)
+
+    @property
+    def checks(self) -> pd.DataFrame:
+        """Each check that tripped: what it has seen, the answer when that is taken the other way,
+        whether the difference matters, and what settles it."""
+        return self._checks(command=False)
+
+    def _checks(self, command: bool) -> pd.DataFrame:
+        rows = [(c.check, str(c.seen), *c[2:5], remedy(c, command)) for c in self._result.checks]
+        table = pd.DataFrame(rows, columns=[*Check._fields[:5], "remedy"])
+        return table.astype({"n_shared": int, "held_out": float, "matters": bool})
 
     @property
     def objective(self) -> np.ndarray:

@@ -1,14 +1,14 @@
-"""Pulling in a view's outsized rows. This looks at one view alone, so it cannot make a link."""
+"""Keeping a few rows from winning a test. This looks at one view alone, so it makes no link."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from pcca.inference.evidence.adjusted import Adjusted
+from pcca.inference.evidence.adjusted import Adjusted, Rows
 from pcca.inference.linalg import RANK_TOLERANCE, TINY, without
 
 _STEPS = 4  # each takes what a row has leaked into the others down by about its leverage
+_GLANCE = 64  # rows, which tell nearly every column from a one-off at no cost
 
 
 def scaled(
@@ -59,22 +59,30 @@ def _gross(sizes: np.ndarray) -> np.ndarray:
     return np.where(sizes > limit, np.maximum(sizes, 1) ** -0.5, 1)
 
 
-def without_gross_rows(
-    adjusted: Adjusted, ys: Sequence[np.ndarray], bounded: Sequence[bool]
-) -> tuple[Adjusted, np.ndarray]:
-    """With each view absent from the rows where it is gross, and which rows those are."""
-    present = [own.copy() for own in adjusted.present]
-    every = zip(adjusted.views, ys, present, bounded, adjusted.shares, strict=True)
+def gross_rows(adjusted: Adjusted, ys: Sequence[np.ndarray], bounded: Sequence[bool]) -> np.ndarray:
+    """Those that are gross in some view."""
+    gross = np.zeros(len(adjusted.rows.unit), bool)
+    every = zip(adjusted.views, ys, adjusted.present, bounded, adjusted.shares, strict=True)
     for view, y, there, safe, shares in every:
         rows, own = adjusted.rows.subset(there), view if there.all() else view[there]
         # A filled column's squares lie in the rows that have it, and do not make those gross.
         if not safe and np.any(scaled(rows.known, own, _gross, shares)[1] < 1):
             # The rarer of a column's two values is no error, however rare.
             judged = np.any((np.fmin.reduce(y) < y) & (y < np.fmax.reduce(y)), axis=0)
-            fine = scaled(rows.known, own, _gross, judged * shares)[1] == 1
+            far = scaled(rows.known, own, _gross, judged * shares)[1] < 1
             # More than a tenth of what the covariates leave is no longer a few.
-            there[there.copy()] = fine | (np.sum(~fine) > rows.df / 10)
-    gross = np.flatnonzero(np.any(np.not_equal(present, adjusted.present), axis=0))
-    if len(gross):
-        adjusted = replace(adjusted, present=tuple(present)).mapped(adjusted, lambda m, y, _: y)
-    return adjusted, gross
+            gross[there] |= far & (far.sum() <= rows.df / 10)
+    return gross
+
+
+def one_offs(y: np.ndarray, rows: Rows) -> np.ndarray:
+    """The columns that are constant but for one or two units. However little those are weighed,
+    they are all that such a column has, so two such columns could agree perfectly by chance."""
+    out = np.zeros(y.shape[1], bool)
+    tied = np.flatnonzero(~np.all(np.abs(np.diff(y[:_GLANCE], axis=0)) > 0, axis=0))
+    if len(tied):
+        own = y[:, tied]
+        # Gaps sort last.
+        median = np.sort(own, axis=0)[np.sum(~np.isnan(own), axis=0) // 2, np.arange(len(tied))]
+        out[tied] = np.count_nonzero(rows.sums(np.abs(own - median) > 0), axis=0) <= 2
+    return out

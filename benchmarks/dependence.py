@@ -188,12 +188,16 @@ COMBINED += [(families, binary), (families, gaps_by_other_view), (autoregressive
 COMBINED += [(autoregressive, gaps_by_other_view), (curved, gaps_by_other_view)]
 COMBINED += [(random_walks, threshold), (families, threshold), (autoregressive, steps_in_time)]
 COMBINED += [(random_walks, growth), (autoregressive, multiplying_growth)]
+IN_TIME = {autoregressive, random_walks, slow_factors, trend_and_week, steps_in_time, growth}
+IN_TIME |= {wandering_slopes, multiplying_growth, batches}
 
 
 def made(seed, shape, kinds, link=0.0):
+    """Its `structure` declares any groups and time."""
     study = Study(seed, *shape, link)
     for kind in kinds:
         kind(study)
+        study.structure |= {"time": True} if kind in IN_TIME else {}
     return study, study.data()
 
 

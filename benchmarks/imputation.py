@@ -17,6 +17,7 @@ from common import HERE, best_time, halves, peer_python, real_data, run_named, s
 from generators import hidden
 from sklearn.linear_model import RidgeCV
 
+import pcca
 from pcca.models.simulate import HIGH, LOW, model_selection
 
 NAMES = ("breast_tcga", "liver", "cll")
@@ -50,6 +51,12 @@ def ridge(inputs, target, new, by_column):
     return predicted * target.std() + target.mean()
 
 
+def without_rows(fit):
+    with tempfile.TemporaryDirectory() as folder:
+        fit.save(path := Path(folder) / "fit.nc")
+        return pcca.load(path, progress=False)
+
+
 def predicted_views(views, covariates, seed, fit=None):
     """A row for each view of the second half, predicted from its other views and covariates.
 
@@ -57,6 +64,7 @@ def predicted_views(views, covariates, seed, fit=None):
     """
     (old, old_x), (new, new_x) = halves(views, covariates, seed)
     fit, dummies, rows = fit or quiet_fit(old, old_x), pd.get_dummies(covariates, dtype=float), []
+    saved = without_rows(fit)
     for name, whole in views.items():
         others = [other for other in views if other != name]
         columns = varying(old[name])
@@ -72,8 +80,11 @@ def predicted_views(views, covariates, seed, fit=None):
             tool: ridge(inputs[0], old[name][columns], inputs[1], each)
             for tool, each in RIDGES.items()
         }
+        estimates["saved without rows"] = saved.predict(given, new_x)[name].reindex_like(truth)
         scores = {tool: errors(e, truth, whole[columns]).mean() for tool, e in estimates.items()}
-        rows.append({"view": name, **scores, "90% limits cover": covered(limits, truth).mean()})
+        bare = [own.reindex_like(truth) for own in saved.predict_interval(given, new_x)[name]]
+        scores |= {"90% limits cover": covered(limits, truth).mean()}
+        rows.append({"view": name, **scores, "without rows": covered(bare, truth).mean()})
     return rows
 
 
@@ -89,7 +100,7 @@ def mofapy2(views, factors):
         ]
 
 
-def hidden_cells(views, covariates, seed, factors=(10, 25)):
+def hidden_cells(views, covariates, seed, factors=(25,)):
     """One row: a fifth of the first half's cells are hidden, and then imputed."""
     (half, x), rng = halves(views, covariates, seed)[0], np.random.default_rng([seed, 1])
     given = {name: view.mask(rng.random(view.shape) < 0.2) for name, view in half.items()}
@@ -100,7 +111,9 @@ def hidden_cells(views, covariates, seed, factors=(10, 25)):
         half[name][view.columns].where(view.isna() & own.notna())
         for (name, view), own in zip(given.items(), ours, strict=True)
     ]
-    estimates = {"pcca": ours} | {f"mofapy2, {k}": mofapy2([*given.values()], k) for k in factors}
+    bare = [own.reindex_like(given[k]) for k, own in without_rows(fit).impute(given, x).items()]
+    estimates = {"pcca": ours, "saved without rows": bare}
+    estimates |= {f"mofapy2, {k}": mofapy2([*given.values()], k) for k in factors}
     wholes = [views[name][view.columns] for name, view in given.items()]
     row = {
         tool: np.concatenate(list(map(errors, own, truths, wholes))).mean()

@@ -53,7 +53,7 @@ def temperatures():
     return table.loc[:, table.notna().all()]
 
 
-def noaa(rng, days, width, same_season, timed=False):
+def noaa(rng, days, width, same_season):
     """Different thermometers, in windows that start at least a year and a half apart.
 
     Weather forgets within weeks, so the views have only the calendar in common: they are
@@ -63,7 +63,7 @@ def noaa(rng, days, width, same_season, timed=False):
     apart = 2 * YEAR + (0 if same_season else rng.choice([-1, 1]) * rng.integers(60, YEAR // 2))
     start = rng.integers(len(values) - apart - days + 1)
     views = [values[start:][:days, :width], values[start + apart :][:days, width:]]
-    return {"views": views} | ({"time": np.arange(days)} if timed else {})
+    return {"views": views, "time": True}
 
 
 @cache
@@ -136,9 +136,7 @@ NULLS |= {
     for days, width in [(60, 4), (60, 40), (150, 4), (150, 40), (365, 4)]
     for same in (True, False)
 }
-NULLS["noaa, 365 days, 40 + 40, same season, time given"] = partial(
-    noaa, days=365, width=40, same_season=True, timed=True
-)
+NULLS["noaa, 365 days, 40 + 40, same season"] = partial(noaa, days=365, width=40, same_season=True)
 NULLS |= {f"nhanes, {n} rows": partial(nhanes, n_rows=n) for n in (300, 2000)}
 NULLS["liver, dose and time as numbers"] = partial(liver, kind=float)
 NULLS["liver, dose and time as categories"] = partial(liver, kind="category")

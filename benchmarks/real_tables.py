@@ -140,7 +140,8 @@ def measured(name, views, x):
     linked = {view: kind != "gaussian" for view, kind in fit.settings["likelihood"].items()}
     spreads = pd.concat({v: y.std() ** (not linked[v]) for v, y in views.items()})
     for form, *data, scales in variants(views, x, fit, np.random.default_rng(0)):
-        row[form] = moved(fit, quiet_fit(*data, **how), scales, spreads)
+        # The check of order is the slow one, and this also shows that it changed no table.
+        row[form] = moved(fit, quiet_fit(*data, time=None, **how), scales, spreads)
     return row
 
 

@@ -181,7 +181,7 @@ def test_stability_is_what_a_second_study_gives():
 
 
 def test_held_out_scores_give_the_held_out_correlation_and_stay_with_the_rows(tmp_path):
-    views, x = low()
+    views, x = low(200)
     views["b"].iloc[:10] = np.nan
     result = fit(views, x)
     scores = pd.concat([own[1] for own in result.held_out_scores.values()], axis=1)
@@ -202,11 +202,11 @@ def test_too_few_units_leave_the_held_out_columns_empty_and_say_why():
     assert "too few units" in " ".join(result.summary().split())
 
 
-def test_another_seed_gives_the_same_scores():
+def test_the_seed_deals_the_folds_and_repeats_keep_that_from_mattering():
     simulation = chained(60, 0, (40, 30))
-    a, b = (fit(*simulation[:2], seed=seed).transform() for seed in (0, 5))
-    assert a.shape[1] == b.shape[1] > 0
-    assert a.corrwith(b).min() > 0.99
+    first = [fit(*simulation[:2], seed=seed).correlations.held_out[0] for seed in (0, 0, 1, 2, 3)]
+    assert first[0] == first[1] != first[2]
+    assert np.std(first[1:], ddof=1) < 0.05
 
 
 def test_a_heavy_penalty_does_not_let_unlike_components_be_turned_together():

@@ -164,7 +164,7 @@ def test_auto_is_never_refused(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("kind", "value"), [("count", -1), ("count", 2.5), ("binary", 2), ("binary", 0.5)]
+    ("kind", "value"), [("count", -1), ("count", -0.5), ("binary", 2), ("binary", 0.5)]
 )
 def test_impossible_values_are_named(kind, value):
     good = pd.DataFrame(1.0 * (Z + RNG.standard_normal((80, 3)) > 0), columns=list("uvw"))

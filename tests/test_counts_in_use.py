@@ -198,3 +198,13 @@ def test_tables_are_written_whole_and_text_stays_text():
     found = pd.read_csv("t.csv", parse_dates=["day"], float_precision="round_trip")
     assert found["'=name"][:2].tolist() == ["'=1+1", 'a,"b"\nc']
     pd.testing.assert_frame_equal(found.iloc[:, 1:], table.iloc[:, 1:], check_exact=True)
+
+
+def test_expected_counts_stay_of_the_datas_size_in_rare_categories():
+    rng = np.random.default_rng(0)
+    ground = pd.DataFrame({"ground": np.repeat(list("abcde"), [35, 30, 2, 2, 1])})
+    rates = np.exp(rng.normal(0, 1.5, 25) + rng.standard_normal((70, 1)) * rng.normal(0, 0.7, 25))
+    counts = rng.poisson(rates * rng.gamma(1, 1, rates.shape))
+    result = fit({"species": counts, "soil": rng.standard_normal((70, 2))}, ground)
+    assert result.settings["likelihood"]["species"] == "count"
+    assert result.predict({}, ground)["species"].max(axis=None) < 3 * counts.max()

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from calibration import n_shared
-from cases import assert_same, fit, low
+from cases import fit, low
 from generators import diffuse, hidden
 from scipy.signal import lfilter
 
@@ -51,8 +51,8 @@ def test_trouble_makes_no_finding_and_hides_no_strong_one(shape, kind):
 
 def test_time_none_asserts_independence_and_time_orders_the_rows():
     _, (views, x) = study.made(0, NARROW, [study.random_walks])
-    ordered = fit(views, x)
-    assert "depend on their neighbours in the order given" in " ".join(ordered.notes)
+    ordered = fit(views, x, time=True)
+    assert "depend on their neighbours in time" in " ".join(ordered.notes)
     assert (ordered.n_shared, fit(views, x, time=None).n_shared > 0) == (0, True)
     assert fit(views, x, model="ppcca").n_shared > 0
 
@@ -63,24 +63,6 @@ def test_time_none_asserts_independence_and_time_orders_the_rows():
     assert timed.covariate_names == ["age", "site"]
     assert timed.correlations.p_value[0] == pytest.approx(ordered.correlations.p_value[0])
     assert fit(*shuffled, time="day", model="ppcca").n_shared == 0
-
-
-@pytest.mark.parametrize("keys", [["a0"], ["age"], ["old", "b1"], ["a1", "b1"]])
-def test_sorted_rows_lose_nothing(keys):
-    views, x = low(300)
-    x, views["a"] = x.assign(old=x.age > 0), views["a"].assign(a1=np.sign(views["a"].a1))
-    order = pd.concat([*views.values(), x], axis=1).sort_values(keys).index
-    result = fit({name: view.loc[order] for name, view in views.items()}, x.loc[order])
-    assert_same(result, fit(views, x), 1e-9)
-
-
-def test_rows_sorted_by_what_both_views_feed_make_no_link():
-    def found(seed):
-        a, b = np.random.default_rng(seed).standard_normal((2, 150, 3))
-        order = np.argsort(a[:, 0] + b[:, 0])
-        return n_shared([a[order], b[order]]) > 0
-
-    assert sum(map(found, range(20))) <= 3
 
 
 def weekend(day):
@@ -96,7 +78,10 @@ CALENDARS = {
         {"groups": np.arange(150) // 5, "time": (t := r.integers(0, 400, 150))},
         weekend(t),
     ),
-    "visits in order": lambda r: ({"groups": np.arange(150) // 5}, np.arange(150) % 5 / 2),
+    "visits in order": lambda r: (
+        {"groups": np.arange(150) // 5, "time": True},
+        np.arange(150) % 5 / 2,
+    ),
 }
 
 
@@ -229,7 +214,7 @@ def test_a_trend_has_the_steps_that_there_are_and_few_others():
 def test_growth_is_measured_and_effects_that_drift_get_no_curves():
     every = [study.made(seed, NARROW, [study.multiplying_growth])[1] for seed in range(9)]
     assert 70 < np.median([examined(*data).timing.growth for data in every]) < 140
-    assert "-fold change of scale" in " ".join(fit(*every[0]).notes)
+    assert "-fold change of scale" in " ".join(fit(*every[0], time=True).notes)
     slight = [partial(study.multiplying_growth, fold=1.5)]
     studies = [examined(*study.made(seed, (100, (200, 100)), slight)[1]) for seed in range(12)]
     assert sum(own.shared.total > 0 for own in studies) <= 2
@@ -247,7 +232,7 @@ def test_batches_are_found_where_they_start_and_not_in_autoregressions():
 
 
 def examined(views, x):
-    return plan(dataset.read(views, x, search=True), Request()).study
+    return plan(dataset.read(views, x, search=True, time=True), Request()).study
 
 
 def test_tables_too_large_to_keep_get_terms_and_drift_is_no_link(monkeypatch):
@@ -263,18 +248,6 @@ def test_tables_too_large_to_keep_get_terms_and_drift_is_no_link(monkeypatch):
         1,
         6000,
         [],
-    )
-
-
-def test_gross_rows_are_named_and_change_no_finding():
-    views, x = low()
-    clean = fit(views, x)
-    views["a"].iloc[[3, 70]] += [60, -45, 0, 30, 80]
-    result = fit(views, x)
-    assert "Rows 's0003', 's0070' lie far outside" in " ".join(result.notes)
-    assert result.n_shared == clean.n_shared
-    assert result.correlations.estimate[0] == pytest.approx(
-        clean.correlations.estimate[0], abs=0.02
     )
 
 

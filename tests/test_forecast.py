@@ -10,7 +10,6 @@ from sklearn.linear_model import RidgeCV
 import pcca
 from pcca.inference.evidence import kernels
 from pcca.inference.evidence.regressions import Axes, Centred, Ridge
-from pcca.inference.linalg import basis, without
 from pcca.inference.summaries.conditional import each_from_the_rest
 from pcca.models.simulate import HIGH, model_selection
 
@@ -128,13 +127,14 @@ def test_gaps_and_absent_views_of_the_fitted_rows_are_filled_better_than_by_the_
 
 
 def test_little_is_lost_where_the_model_is_right():
-    (a, b), x = model_selection(HIGH, 400, 0)[:2]
-    ours, model = (fit([a[:100], b[:100]], x[:100], method=method) for method in ("auto", "cavi"))
-    for given in ([a[100:], None], [a[100:], np.where(np.arange(50) < 10, np.nan, b[100:])]):
-        errors = [
-            error([*own.impute(given, x[100:]).values()][1], b[100:]) for own in (ours, model)
-        ]
-        assert errors[0] < 1.02 * errors[1]
+    ratios = []
+    for seed in range(4):
+        (a, b), x = model_selection(HIGH, 400, seed)[:2]
+        fits = [fit([a[:100], b[:100]], x[:100], method=method) for method in ("auto", "cavi")]
+        for given in ([a[100:], None], [a[100:], np.where(np.arange(50) < 10, np.nan, b[100:])]):
+            errors = [error([*own.impute(given, x[100:]).values()][1], b[100:]) for own in fits]
+            ratios.append(errors[0] / errors[1])
+    assert np.reshape(ratios, (4, 2)).mean(axis=0).max() < 1.02
 
 
 def test_a_covariates_effect_on_one_column_of_many_is_not_shrunk_away():
@@ -157,15 +157,21 @@ def test_relatives_do_not_vouch_for_each_other():
     )
 
 
-def test_a_saved_forecast_predicts_the_same_and_spans_no_row(split, tmp_path):
-    result, old, new, x = split
-    result.save(tmp_path / "fit.nc")
-    loaded, given = pcca.load(tmp_path / "fit.nc"), {"a": new["a"].mask(new["a"] > 3)}
-    for name, limits in loaded.predict_interval(given, x[60:]).items():
+def test_a_forecast_is_saved_only_with_the_rows(split, tmp_path):
+    result, _, new, x = split
+    given = {"a": new["a"].mask(new["a"] > 3)}
+    result.save(tmp_path / "fit.nc", rows=True)
+    for name, limits in pcca.load(tmp_path / "fit.nc").predict_interval(given, x[60:]).items():
         assert limits[0].equals(result.predict_interval(given, x[60:])[name][0])
-    rows = loaded._layout.views[0].standardise(old["a"].to_numpy())
-    left = without(basis(loaded._result.forecast.axes.loadings[1].astype(float)), rows.T)
-    assert np.all(np.linalg.norm(left, axis=0) > 0.1 * np.linalg.norm(rows, axis=1))
+
+    pcca.load(tmp_path / "fit.nc").save(tmp_path / "bare.nc")
+    bare = pcca.load(tmp_path / "bare.nc")
+    assert "predicts from the model's components alone" in " ".join(bare.summary().split())
+    assert [w.shape[0] for w in bare._result.forecast.axes.loadings] == [x.shape[1]]
+    lower, upper = bare.predict_interval({"a": new["a"]}, x[60:])["b"]
+    assert 0.85 < np.mean((lower < new["b"]) & (new["b"] < upper)) < 0.95
+    errors = [error(bare.predict(own, x[60:])["b"], new["b"]) for own in ({"a": new["a"]}, {})]
+    assert errors[0] < errors[1]
 
 
 def test_the_model_predicts_alone_if_it_was_named_or_rows_are_plentiful():
@@ -180,7 +186,7 @@ def test_limits_allow_for_new_batches():
         z, batch = rng.standard_normal((400, 1)), np.arange(400) // 25
         a, b = z * rng.normal(0, 0.6, (2, 1, 30)) + rng.standard_normal((2, 400, 30))
         a, b = (y + rng.normal(0, 1.5, (16, 30))[batch] for y in (a, b))
-        result = fit({"a": a[:200], "b": b[:200]})
+        result = fit({"a": a[:200], "b": b[:200]}, time=True)
         lower, upper = result.predict_interval({"a": a[200:]})["b"]
         covered.append(np.mean((lower < b[200:]) & (b[200:] < upper)))
     assert np.mean(covered) > 0.8

@@ -111,7 +111,7 @@ def test_an_opened_fit_shows_progress(screen, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("quiet", [False, True])
 def test_an_interrupted_command_leaves_nothing(quiet, screen, tmp_path, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         screen.wait_for("" if quiet else "pcca fit")
         raise KeyboardInterrupt
 

@@ -2,6 +2,7 @@
 
 import calibration
 import numpy as np
+import pandas as pd
 import pytest
 from cases import fit, low, residuals
 from generators import GENERATORS, diffuse, hidden
@@ -17,17 +18,25 @@ from pcca.inference.linalg import basis, leading
 
 
 def test_held_out_is_what_refitting_by_hand_gives():
-    views, x = low()
-    result, ones = fit(views, x, model="ppcca"), np.ones((120, 1))
-    scores = np.empty((2, 120))
-    for held in deal(adjust(from_arrays(x, list(views.values()))).rows):
-        kept = np.setdiff1d(np.arange(120), held)
+    """On average over three deals of so few rows."""
+    views, x = low(60)
+    result, ones = fit(views, x, model="ppcca", seed=3), np.ones((60, 1))
+    views, x = {k: v.loc[result._rows.labels] for k, v in views.items()}, x.loc[result._rows.labels]
+    scores, rows = np.empty((3, 2, 60)), adjust(from_arrays(x, list(views.values()))).rows
+    whole = result.weights.query("component == 1").estimate.to_numpy()
+    left = residuals(pd.concat(views.values(), axis=1), x)
+    for number, held in enumerate(deal(rows, 3, repeats=3)):
+        kept = np.setdiff1d(np.arange(60), held)
         refit = fit({k: v.iloc[kept] for k, v in views.items()}, x.iloc[kept], model="ppcca")
         table = refit.weights.query("component == 1").set_index("feature").estimate
+        table *= np.sign(table.to_numpy() @ (whole * left.var(axis=0)))
         for m, view in enumerate(views.values()):
             design, score = np.hstack([ones, x]), view.to_numpy() @ table[view.columns].to_numpy()
-            scores[m, held] = (score - design @ np.linalg.lstsq(design[kept], score[kept])[0])[held]
-    expected = np.corrcoef(residuals(scores.T, x).T)[0, 1]
+            fitted = design @ np.linalg.lstsq(design[kept], score[kept])[0]
+            scores[number // 10, m, held] = (score - fitted)[held]
+    each = [np.corrcoef(residuals(own.T, x).T)[0, 1] for own in scores]
+    assert np.ptp(each) > 2e-3
+    expected = np.tanh(np.mean(np.arctanh(each)))
     assert result.correlations.held_out[0] == pytest.approx(expected, abs=1e-3)
 
 
@@ -154,7 +163,7 @@ def test_a_copied_column_with_gaps_leaves_the_limits_alone():
 def test_a_component_whose_estimate_is_zero_keeps_its_loadings():
     ys = list(np.random.default_rng(0).standard_normal((2, 50, 3)))
     adjusted = adjust(from_arrays(np.zeros((50, 0)), ys))
-    folds = Folds(adjusted, adjusted.views, deal(adjusted.rows))
+    folds = Folds(adjusted, adjusted.views, deal(adjusted.rows, 0))
     (own,) = refits.Ridge(folds).candidates([0, 1], [0.0], 1)
     found = loadings.components(adjusted, own, [np.zeros(1)])
     assert found.strengths.all() and all(w.any() for w in found.loadings)

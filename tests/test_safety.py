@@ -6,12 +6,13 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from cases import fit, low
+from cases import fit, low, residuals
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
@@ -281,3 +282,49 @@ def test_declared_codes_reach_compare():
     codes = {"missing_values": [-999], "model": "gspcca"}
     result = pcca.compare(views, x, methods=["cavi"], holdout=0, progress=False, **codes)
     assert result.fits["cavi"].n_rows == 117
+
+
+def arrays_in(value):
+    if isinstance(value, np.ndarray):
+        yield value
+    for item in value if isinstance(value, list | tuple) else ():
+        yield from arrays_in(item)
+
+
+def test_a_noisy_sample_is_nowhere_in_a_file_without_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    z, noise = rng.standard_normal((60, 1)), np.append(1.6, np.ones(59))[:, None]
+    views = [z * rng.normal(0, 0.7, d) + noise * rng.standard_normal((60, d)) for d in (1500, 400)]
+    result = fit(views, outliers="keep")
+    row = ((views[0] - views[0].mean(axis=0)) / views[0].std(axis=0))[
+        0, result._layout.views[0].used
+    ]
+    row = residuals(row, result._result.findings.components.loadings[0])
+
+    def likeness(own):
+        parts = own.posterior[:2], own.private, own.forecast, own.findings
+        arrays = (a for a in arrays_in(parts) if a.ndim == 2 and len(a) == len(row))
+        columns = np.hstack([a - a.mean(axis=0) for a in arrays])
+        return np.max(np.abs(row @ columns) / (np.linalg.norm(columns, axis=0) + 1e-300))
+
+    result.save(tmp_path / "fit.nc")
+    loaded, size = pcca.load(tmp_path / "fit.nc"), np.linalg.norm(row)
+    assert likeness(result._result) > 0.9 * size > 3 * likeness(loaded._result)
+    assert "mostly one row each" in " ".join(loaded.notes)
+    pd.testing.assert_frame_equal(loaded.transform(views), result.transform(views))
+
+
+@pytest.mark.parametrize("codes", [(0, 1), (1, 2), (-1, 1), (10, 2.5)])
+@pytest.mark.parametrize("kept_cells", [10**6, 500])
+def test_a_digest_refuses_a_rare_value_however_it_is_coded(
+    codes, kept_cells, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("pcca.inference.data.digest.KEPT_CELLS", kept_cells)
+    views, x = low(400)
+    for count, outcome in [
+        (3, pytest.raises(pcca.InputError, match="'ill' have under 5")),
+        (8, nullcontext()),
+    ]:
+        ill = np.where(np.isin(np.arange(400), 47 * np.arange(count)), *codes)
+        with outcome:
+            pcca.digest(views, x.assign(ill=ill)).save(tmp_path / "digest.nc")

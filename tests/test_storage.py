@@ -17,6 +17,7 @@ from cases import fit, low
 import pcca
 from pcca import archive
 from pcca.results import storage
+from pcca.results.withholding import NO_RIDGE
 
 TABLES = ["correlations", "coefficients", "loadings", "weights", "variance_explained", "tests"]
 SAVED = Path(__file__).parent / "saved"
@@ -69,9 +70,11 @@ def test_round_trip_and_report(name, tmp_path):
     for a, b in [(loaded, result), (loaded.with_level(0.5), result.with_level(0.5))]:
         for table in TABLES:
             pd.testing.assert_frame_equal(getattr(a, table), getattr(b, table), check_exact=True)
-    for fact in ("settings", "notes", "level", "converged", "n_shared_by_pair", "interval_method"):
+    assert loaded.notes == (*result.notes, *[NO_RIDGE] * bool(result._result.forecast))
+    for fact in ("settings", "level", "converged", "n_shared_by_pair", "interval_method"):
         assert getattr(loaded, fact) == getattr(result, fact)
-    assert (loaded.summary(), loaded.settings["version"]) == (result.summary(), version("pcca"))
+    assert loaded.summary().startswith(result.summary())
+    assert loaded.settings["version"] == version("pcca")
     np.testing.assert_array_equal(loaded.objective, result.objective)
     assert loaded.score(views, x) == pytest.approx(result.score(views, x))
     pd.testing.assert_frame_equal(loaded.transform(views, x), result.transform(views, x))

@@ -47,7 +47,7 @@ def pieces(table, size):
 
 
 def assert_same_posterior(a, b):
-    notes = [[note for note in one.notes if "not at hand" not in note] for one in (a, b)]
+    notes = [[note for note in one.notes if "taken as linear" not in note] for one in (a, b)]
     assert notes[0] == notes[1]
     assert (a.n_shared, a.n_rows, a.settings) == (
         b.n_shared,

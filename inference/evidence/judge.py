@@ -102,7 +102,8 @@ class Judge:
         views that would confuse components that different pairs share."""
         found = self._measured(self.views, turning.matched(own, self.folds))
         if len(self.views) == 2 and own.grams.shape[-1] > 1:
-            return found._replace(outside=self._measured(self.views, own).outside)
+            unmatched = self._measured(self.views, turning.signed(own, self.folds))
+            return found._replace(outside=unmatched.outside)
         return found
 
     def _loses_little(self, own: Candidate) -> bool:

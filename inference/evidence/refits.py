@@ -47,6 +47,8 @@ class Candidate(NamedTuple):
     ) -> "Candidate":
         """From the fits' weights and Grams, with the components from the `first` on."""
         weights, grams = [w[..., first:] for w in fits[0]], fits[1][..., first:, first:]
+        signs = like_the_whole(weights)[:, None]
+        weights, grams = [w * signs for w in weights], grams * (signs.mT * signs)[:, None]
         scores = [folds.scores(m, w[1:]) for m, w in zip(views, weights, strict=True)]
         return cls(weights, grams, scores, penalty, {})
 
@@ -63,6 +65,12 @@ class Candidate(NamedTuple):
         own = zip(views, self.weights, strict=True)
         weights = [self.axes[m] @ w if m in self.axes else w for m, w in own]
         return self._replace(weights=weights, axes={})
+
+
+def like_the_whole(weights: Sequence[np.ndarray]) -> np.ndarray:
+    """(fit, k): the signs that point each refit's components the way of the whole fit's. Held-out
+    scores are adjusted together, so signs that hung on rounding would move them."""
+    return np.where(sum(np.einsum("fdk,dk->fk", w, w[0]) for w in weights) < 0, -1.0, 1.0)
 
 
 def composed(folds: Folds, rivals: Sequence[Candidate], choices: np.ndarray) -> Candidate:
@@ -231,12 +239,6 @@ class Model:
             return []
         whole, (weights, grams) = (parts(tuple(one[m] for m in views), k) for one in self.points)
         fits = [whole, *(_only((weights, grams), fold) for fold in range(len(grams)))]
-        # Signs that hung on rounding would move the held-out scores, which are adjusted together.
-        fits = [
-            ([w * signs for w in own], signs[:, None] * gram * signs)
-            for own, gram in fits
-            for signs in [canonical.signs(own)]
-        ]
         return [Candidate.of(self.folds, views, _stacked(fits), None, first)]
 
 

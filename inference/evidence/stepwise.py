@@ -100,7 +100,9 @@ class Stepwise:
         """The larger of two rows without which some component would lose over half of both its
         variates."""
         k, free = min(self.ranks), 1 - np.sum(self.rows.known**2, axis=1, keepdims=True)
-        sizes = np.minimum(self.a[:, :k] ** 2, self.b[:, :k] ** 2) / np.maximum(free, RANK_TOLERANCE)
+        sizes = np.minimum(self.a[:, :k] ** 2, self.b[:, :k] ** 2) / np.maximum(
+            free, RANK_TOLERANCE
+        )
         shares = np.partition(sizes, -2, axis=0)[-2:].sum(axis=0)
         carried = self.rows.are_real and shares.max() > 1 / 2
         return int(sizes[:, shares.argmax()].argmax()) if carried else None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pcca.inference.evidence.folds import Folds
-from pcca.inference.evidence.refits import Candidate
+from pcca.inference.evidence.refits import Candidate, like_the_whole
 from pcca.inference.linalg import TINY, lengths, matching, unit_columns
 from pcca.inference.summaries import axes
 from pcca.inference.summaries.estimates import fisher
@@ -68,6 +68,12 @@ def matched(own: Candidate, folds: Folds) -> Candidate:
     for likeness in joint[1:].mT @ joint[0]:
         maps.append(matching(np.abs(likeness)) * np.where(likeness < 0, -1, 1))
     return _turned(own, folds, np.stack(maps))
+
+
+def signed(own: Candidate, folds: Folds) -> Candidate:
+    """With each refit's components in its own order, but signed as the whole fit's."""
+    signs = like_the_whole(own.weights)
+    return _turned(own, folds, signs[:, None] * np.eye(signs.shape[1]))
 
 
 def standardised(own: Candidate, folds: Folds, views: Sequence[int]) -> Candidate:

@@ -23,7 +23,7 @@ def unwarned(shape, kind, runs):
     return float(np.mean(silent))
 
 
-def undeclared_time(runs=300):
+def undeclared_time(runs=200):
     rows = [
         {"data": dependence.name([kind])}
         | {label: unwarned(shape, kind, runs) for label, shape in dependence.SHAPES.items()}
@@ -42,7 +42,7 @@ def alarms(shape, link, runs):
     return dict(pd.DataFrame(found).mean())
 
 
-def false_alarms(runs=200):
+def false_alarms(runs=150):
     shapes = [(30, (4, 3)), (60, (20, 15)), *dependence.SHAPES.values()]
     rows = [
         {"shape": shape, "link": link} | alarms(shape, link, runs)

@@ -14,7 +14,7 @@ from pcca.models.simulate import LOW, model_selection
 SHORT = pcca.Options(chains=2, warmup=200, draws=200, target_accept=0.8)
 
 
-def _fit(views, covariates, model, k, method="auto"):
+def _fit(views, covariates, model, k, method="auto", drop=False):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pcca.ConvergenceWarning)  # short runs suffice for means
         return pcca.fit(
@@ -23,6 +23,7 @@ def _fit(views, covariates, model, k, method="auto"):
             model=model,
             method=method,
             n_components=k,
+            outliers="drop" if drop else "keep",
             options=SHORT,
             progress=False,
         )
@@ -51,14 +52,13 @@ def outlier_errors(seed):
     for view, rows in zip(simulation.views, (slice(8), slice(8, 15)), strict=True):
         view[rows] += 15 * rng.standard_normal(view[rows].shape)
     errors, robust = {}, replace(BPCCA, likelihood=student_t)
-    # The default leaves gross rows out, so the Gaussian model's own answer is its posterior.
     runs = {
         "Gaussian": ("bpcca", "gibbs"),
         "Student-t": (robust, "nuts"),
-        "default": ("bpcca", "auto"),
+        "dropped": ("bpcca", "auto"),
     }
     for name, (model, method) in runs.items():
-        fit = _fit(simulation.views, simulation.covariates, model, 2, method)
+        fit = _fit(simulation.views, simulation.covariates, model, 2, method, name == "dropped")
         found = fit.correlations.estimate[:2].to_numpy()
         errors[name] = float(np.sqrt(np.mean((found - simulation.correlations()[:2]) ** 2)))
     return errors

@@ -1,5 +1,6 @@
 """What tables are made of: a posterior's components, and what the refits say of them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +69,8 @@ def _correlations(judge: Judge, most: int) -> _Correlations:
     # PPCCA shows the dimension it was given; the others what is supported, and one more.
     k, sizes = judge.count.total, judge.count.by_pair
     if spec.model == "ppcca":
-        k, sizes = most, tuple(possible)
+        k = judge.posterior.n_components
+        sizes = tuple(min(k, own) for own in possible)
     joint = judge.joint(k) if k else None
     if spec.compete:
         strengths = joint.shared() if joint else np.zeros((len(pairs), 0))
@@ -100,10 +102,10 @@ def _of_model(point: Params, k: int) -> Components:
     return Components.of_model(point, canonical.components(point, k))
 
 
-def held_out(study: Study, spec: Spec, most: int) -> list[Reach]:
-    """That part of the default method's findings alone, which takes no fit of the model."""
+def held_out(study: Study, spec: Spec, fit: Callable[[], Posterior], most: int) -> list[Reach]:
+    """That part of the findings alone, which seldom needs to `fit` the model."""
     with threads_for(study.adjusted.cells):
-        return _correlations(Judge(study, spec, None, {}), most).held_out
+        return _correlations(Judge(study, spec, fit, {}), most).held_out
 
 
 def find(study: Study, spec: Spec, posterior: Posterior, linear: int, kept: dict) -> Findings:
@@ -111,7 +113,7 @@ def find(study: Study, spec: Spec, posterior: Posterior, linear: int, kept: dict
     point = posterior.point
     k = posterior.n_components if spec.model == "ppcca" else study.shared.total
     with threads_for(study.adjusted.cells):
-        judge = Judge(study, spec, posterior, kept)
+        judge = Judge(study, spec, lambda: posterior, kept)
         numbers, brackets, outside, inside, joint = _correlations(judge, point[0].loadings.shape[1])
         if joint and spec.compete:
             supported = [own[:n] for own, n in zip(numbers, study.shared.by_pair, strict=True)]

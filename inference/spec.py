@@ -74,7 +74,7 @@ class Spec(NamedTuple):
 
     `model` is a name; where it is "custom", `custom` is the user's NumPyro model, and `noise`
     serves only to find a start. `n_components` is a number, PPCCA's "bic" or "cv", or None for
-    as many as the data use. With `compete`, directions are ridge CCA's, chosen out of fold.
+    as many as the data use. With `compete`, ridge-regularised directions vie with the model's.
     `count` is "evidence" or "ard". `track` shows progress. `init` is a
     `warm.Earlier` to start from. `sparse` says which views have spike-and-slab loadings.
     With `forecasts`, ridge regression helps to predict. It takes the long tail of a real spectrum

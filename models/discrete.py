@@ -27,7 +27,9 @@ def bernoulli(eta: Array, _: Array) -> dist.Distribution:
 
 
 def negative_binomial(eta: Array, dispersion: Array) -> dist.Distribution:
-    return dist.NegativeBinomialLogits(1 / dispersion, eta + jnp.log(dispersion)).to_event(1)
+    logits = eta + jnp.log(dispersion)
+    # Estimated counts have fractions, which NumPyro's check of the support would refuse.
+    return dist.NegativeBinomialLogits(1 / dispersion, logits, validate_args=False).to_event(1)
 
 
 def no_dispersion(view: int, width: int, hyper: Hyper) -> Array:

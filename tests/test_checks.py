@@ -269,3 +269,17 @@ def test_users_text_in_a_check_stays_text(tmp_path):
     warned(views)[0].report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "<script>" not in page and "&lt;script&gt;{0}&#39; of" in page
+
+
+def test_spikes_that_pass_no_test_still_matter_to_the_table():
+    views = np.random.default_rng(0).standard_normal((2, 200, 3))
+    views[:, [5, 80, 150]] += 30
+    result, checks = warned(list(views))
+    assert (result.n_shared, result.correlations.held_out_lower[0] > 0.5) == (0, True)
+    assert checks.matters["outliers"]
+
+
+def test_two_of_ten_rows_cannot_win_a_test():
+    views = np.random.default_rng(0).standard_normal((30, 2, 10, 2))
+    views[:, :, :2] += 30
+    assert sum(studies.n_shared(list(pair)) > 0 for pair in views) <= 4

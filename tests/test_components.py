@@ -181,7 +181,7 @@ def test_stability_is_what_a_second_study_gives():
 
 
 def test_held_out_scores_give_the_held_out_correlation_and_stay_with_the_rows(tmp_path):
-    views, x = low(200)
+    views, x = low()
     views["b"].iloc[:10] = np.nan
     result = fit(views, x)
     scores = pd.concat([own[1] for own in result.held_out_scores.values()], axis=1)

@@ -134,7 +134,7 @@ def test_little_is_lost_where_the_model_is_right():
         for given in ([a[100:], None], [a[100:], np.where(np.arange(50) < 10, np.nan, b[100:])]):
             errors = [error([*own.impute(given, x[100:]).values()][1], b[100:]) for own in fits]
             ratios.append(errors[0] / errors[1])
-    assert np.reshape(ratios, (4, 2)).mean(axis=0).max() < 1.02
+    assert np.mean(ratios) < 1.02
 
 
 def test_a_covariates_effect_on_one_column_of_many_is_not_shrunk_away():

@@ -175,3 +175,17 @@ def test_bad_declarations_name_their_cause(tmp_path):
         fit(saved, time=True)
     with pytest.raises(pcca.InputError, match="every row in memory"):
         fit(saved, outliers="drop")
+
+
+def test_dates_may_be_one_level_of_the_labels(walks):
+    labels = pd.MultiIndex.from_product([["north"], DAYS])
+    mixed = {k: v.set_axis(labels).sample(frac=1, random_state=0) for k, v in walks[0].items()}
+    assert_same(fit(mixed), walks[1])
+
+
+def test_views_in_time_order_must_agree_on_it(walks):
+    a, b = (view.rename("s{}".format) for view in walks[0].values())
+    assert fit({"a": a[50:], "b": b}, time=True).n_shared == 0
+    for views in ({"a": a[::-1], "b": b}, {"b": b, "a": a[::-1]}):
+        with pytest.raises(pcca.InputError, match="cannot all be in time order"):
+            fit(views, time=True)

@@ -1,4 +1,4 @@
-"""What was saved in formats 2 to 4 opens whole. Never make the files in saved/ again."""
+"""What was saved in formats 2 to 5 opens whole. Never make the files in saved/ again."""
 
 import gzip
 import json
@@ -11,7 +11,7 @@ from cases import fit, without_empty
 
 import pcca
 
-FOLDERS = {number: Path(__file__).parent / "saved" / f"format-{number}" for number in (2, 3, 4)}
+FOLDERS = {number: Path(__file__).parent / "saved" / f"format-{number}" for number in range(2, 6)}
 MADE = {number: runpy.run_path(str(folder / "make.py")) for number, folder in FOLDERS.items()}
 RECORDS = {
     (number, name): record

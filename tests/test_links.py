@@ -181,3 +181,15 @@ def test_sparse_fits_have_no_numpyro_model():
     views, x, given = mixed(names=("calls", "plain"))
     with pytest.raises(pcca.InputError, match="horseshoe"):
         fit(views, x, sparse=True, **given).to_numpyro()
+
+
+def test_numpyro_gives_fractional_counts_their_density(x64):
+    from scipy.special import gammaln
+
+    from pcca.models.discrete import negative_binomial
+
+    y, size, mean = 2.4, 4.0, 3.0
+    expected = gammaln(y + size) - gammaln(size) - gammaln(y + 1)
+    expected += size * np.log(size / (size + mean)) + y * np.log(mean / (size + mean))
+    own = negative_binomial(np.log([mean]), np.array([1 / size]))
+    assert own.log_prob(np.array([y])) == pytest.approx(expected)

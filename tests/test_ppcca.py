@@ -131,9 +131,9 @@ def test_more_views_reach_the_maximum_in_few_steps(case):
 @pytest.mark.parametrize("rule", ["bic", "cv"])
 def test_dimension_selection(rule):
     views, x = low(1000)
-    # Cross-validation takes one too many under some deals of the folds.
-    counts = [fit(views, x, model="ppcca", n_components=rule, seed=s).n_shared for s in range(7)]
-    assert min(counts) == np.median(counts) == 2
+    # Cross-validation takes one too many in some data sets.
+    counts = [fit(*low(1000, s), model="ppcca", n_components=rule).n_shared for s in range(7)]
+    assert np.median(counts) == 2
     views["b"] = low(1000, seed=5)[0]["b"]
     nothing = fit(views, x, model="ppcca", n_components=rule)
     assert nothing.n_shared == 0

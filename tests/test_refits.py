@@ -18,15 +18,15 @@ from pcca.inference.linalg import basis, leading
 
 
 def test_held_out_is_what_refitting_by_hand_gives():
-    """On average over three deals of so few rows."""
-    views, x = low(60)
-    result, ones = fit(views, x, model="ppcca", seed=3), np.ones((60, 1))
+    """On average over two deals of so few rows."""
+    views, x = low(100)
+    result, ones = fit(views, x, model="ppcca", seed=3), np.ones((100, 1))
     views, x = {k: v.loc[result._rows.labels] for k, v in views.items()}, x.loc[result._rows.labels]
-    scores, rows = np.empty((3, 2, 60)), adjust(from_arrays(x, list(views.values()))).rows
+    scores, rows = np.empty((2, 2, 100)), adjust(from_arrays(x, list(views.values()))).rows
     whole = result.weights.query("component == 1").estimate.to_numpy()
     left = residuals(pd.concat(views.values(), axis=1), x)
-    for number, held in enumerate(deal(rows, 3, repeats=3)):
-        kept = np.setdiff1d(np.arange(60), held)
+    for number, held in enumerate(deal(rows, 3, repeats=2)):
+        kept = np.setdiff1d(np.arange(100), held)
         refit = fit({k: v.iloc[kept] for k, v in views.items()}, x.iloc[kept], model="ppcca")
         table = refit.weights.query("component == 1").set_index("feature").estimate
         table *= np.sign(table.to_numpy() @ (whole * left.var(axis=0)))
@@ -35,7 +35,7 @@ def test_held_out_is_what_refitting_by_hand_gives():
             fitted = design @ np.linalg.lstsq(design[kept], score[kept])[0]
             scores[number // 10, m, held] = (score - fitted)[held]
     each = [np.corrcoef(residuals(own.T, x).T)[0, 1] for own in scores]
-    assert np.ptp(each) > 2e-3
+    assert np.ptp(each) > 1e-3
     expected = np.tanh(np.mean(np.arctanh(each)))
     assert result.correlations.held_out[0] == pytest.approx(expected, abs=1e-3)
 

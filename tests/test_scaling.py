@@ -74,6 +74,21 @@ def test_misalignment_over_many_pairs_is_no_dimension_but_one_pairs_own_is():
     assert min(found) == np.median(found) == 4
 
 
+def test_narrowed_refits_reach_what_the_factor_model_does():
+    """Strong private factors mislead ridge."""
+    rng = np.random.default_rng(0)
+    z, views = rng.standard_normal((2060, 1)), {}
+    for name in "ab":
+        private = rng.standard_normal((2060, 3)) @ rng.standard_normal((3, 200))
+        views[name] = z * rng.normal(0, 0.3, 200) + private + rng.standard_normal((2060, 200))
+    result = fit({name: y[:60] for name, y in views.items()})
+    a, b = (result.transform({name: y[60:]})[1] for name, y in views.items())
+    assert result._result.findings.components.penalty is None
+    assert a.corr(b) > 0.75
+    assert result.correlations.held_out[0] == pytest.approx(a.corr(b), abs=0.12)
+
+
+@pytest.mark.parametrize("size", [1, 3, 30])
 def test_sums_over_units_equal_the_dense_ones(size):
     rng = np.random.default_rng(0)
     a, b, unit = rng.random((90, 12)), rng.random((90, 9)), rng.permutation(90) // size

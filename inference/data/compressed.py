@@ -58,10 +58,16 @@ class Compressed(NamedTuple):
     ys: tuple[np.ndarray, ...]
     n: int
     gaps: Gaps | None = None
+    narrowed_from: tuple[int, ...] = ()
 
     @property
     def widths(self) -> tuple[int, ...]:
         return tuple(y.shape[1] for y in self.ys)
+
+    @property
+    def true_widths(self) -> tuple[int, ...]:
+        """If the views are principal components of wider ones, those ones' widths."""
+        return self.narrowed_from or self.widths
 
     @property
     def intercepts(self) -> int:

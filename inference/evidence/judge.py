@@ -1,8 +1,7 @@
 """Choosing directions out of fold, and measuring them, from one set of refits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,9 @@ from pcca.inference.evidence.folds import Folds, deal, repeats_for
 from pcca.inference.evidence.reach import Measured, measure
 from pcca.inference.evidence.refits import Candidate
 from pcca.inference.evidence.study import Study
+from pcca.inference.evidence.tests import ROWS_A_COLUMN
 from pcca.inference.linalg import TINY, basis, without
+from pcca.inference.posterior import Posterior
 from pcca.inference.spec import Spec
 from pcca.inference.summaries import canonical
 from pcca.inference.summaries.estimates import Reach
@@ -22,13 +23,13 @@ _REWEIGHTINGS = 3  # each doubles the power of a column's loading, so by then a 
 
 
 class Judge:
-    """Only a named method needs a `posterior`. It leaves the model's refits in `kept`, for a later
-    fit to start from."""
+    """It calls `fit` only if it needs the model, and leaves the model's refits in `kept`, for a
+    later fit to start from."""
 
-    def __init__(self, study: Study, spec: Spec, posterior: Any, kept: dict) -> None:
+    def __init__(self, study: Study, spec: Spec, fit: Callable[[], Posterior], kept: dict) -> None:
         self.kept = kept
         self.adjusted, self.count = study.counted if spec.compete else study.adjusted, study.shared
-        self.spec, self.posterior = spec, posterior
+        self.spec, self._fit = spec, fit
         held = deal(self.adjusted.rows, spec.seed, repeats_for(self.adjusted))
         self.folds = Folds(self.adjusted, self.adjusted.views, held)
         self.views = range(len(self.adjusted.views))
@@ -47,7 +48,7 @@ class Judge:
         return model
 
     def _plain(self, views: Sequence[int], k: int, first: int = 0) -> Candidate | None:
-        """The model's own directions, or under the default method the least penalised ones."""
+        """The model's own directions, or if they are to compete, the least penalised ones."""
         if self.spec.model == "ppcca":  # whose directions are the plain canonical ones
             return self._ridge.candidates(views, [0.0], k, first)[0]
         if self.spec.compete:
@@ -139,13 +140,25 @@ class Judge:
             enter(*refits.within_groups(self.folds, k))
         if self.sparse:
             enter(refits.few_columns(self.folds, self.sparse, k))
-        best = enter()
+        best = enter(*self._model.candidates(self.views, k) if self._model_may_win() else [])
         if penalty and max(min(view.shape) for view in self.adjusted.views) <= _MOST_REWEIGHTED:
             for _ in range(_REWEIGHTINGS):
                 best = enter(refits.reweighted(self.folds, rivals[best], penalty))
                 if best < len(rivals) - 1:
                     break
         return self._stable(refits.composed(self.folds, rivals, np.argmax(merits, axis=0)))
+
+    def _model_may_win(self) -> bool:
+        """With rows to spare, or under full noise, its directions are all but the plain ones.
+        Otherwise they win only where factors are all there is, as unused ones show."""
+        widest = sorted(view.shape[1] for view in self.adjusted.views)[-2:]
+        if self.spec.noise.correlated or min(self.adjusted.dfs) >= ROWS_A_COLUMN * sum(widest):
+            return False
+        return not self.posterior.factors.active().all()
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return self._fit()
 
     def _agreement(self, own: Candidate, scores: list[np.ndarray]) -> np.ndarray:
         """For each fit's rows and each component, how well the views' parts of these scores agree:

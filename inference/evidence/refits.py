@@ -11,9 +11,10 @@ from pcca.inference.data.compressed import Compressed
 from pcca.inference.evidence import groups, ridge, sparse
 from pcca.inference.evidence.adjusted import MOST_FLIPPED, Adjusted
 from pcca.inference.evidence.folds import Folds, Training
-from pcca.inference.linalg import TINY, unit_columns
+from pcca.inference.linalg import TINY, principal, unit_columns
 from pcca.inference.methods import climbing
 from pcca.inference.methods.warm import Earlier
+from pcca.inference.parts.isotropic import Isotropic
 from pcca.inference.posterior import Params, Posterior, stack
 from pcca.inference.spec import SETTLED, Climbing, Spec, silently
 from pcca.inference.summaries import canonical
@@ -218,20 +219,39 @@ class Model:
         quick = spec._replace(climbing=how, hyper=hyper, track=silently, seed=0, init=None)
         earlier = spec.init.refits if spec.init else ()
 
+        self.axes: dict[int, np.ndarray] = {}
+        widths = tuple(view.shape[1] for view in folds.views)
+        if spec.compete and max(widths) > 2 * len(folds.views[0]):
+            folds, quick = self._narrowed(folds, whole.point), quick._replace(noise=Isotropic)
+
         def refit(fit: int, training: Training) -> Earlier:
-            init = earlier[fit - 1] if fit <= len(earlier) else None
+            init = earlier[fit - 1] if 0 < fit <= len(earlier) else None
             # A view's absent rows are zero here, so it is scaled back up to its own variance.
             n = max(training.dfs)
             views = tuple(y * np.sqrt(n / df) for y, df in zip(*training, strict=True))
             advance(1)
-            data = Compressed(views[0][:, :0], views, round(n))
-            own = climbing.run(data, quick._replace(init=init), k)
+            data = Compressed(views[0][:, :0], views, round(n), narrowed_from=widths)
+            own = climbing.run(data, quick._replace(init=None if self.axes else init), k)
             return Earlier(own.point, own.factors.views)
 
         self.folds, self.points, self.refits = folds, None, []
-        with spec.track("Refitting", len(folds.held)) as advance, suppress(*_BREAKDOWNS):
-            self.refits = folds.each(refit, first=1)
-            self.points = whole.point, stack([own.point for own in self.refits])
+        count = len(folds.held)
+        with spec.track("Refitting", count + spec.compete) as advance, suppress(*_BREAKDOWNS):
+            # A rival must be made as its refits are; the posterior saw the gaps themselves.
+            fits = folds.each(refit, first=0 if spec.compete else 1)
+            point, self.refits = fits[0].point if spec.compete else whole.point, fits[-count:]
+            self.points = point, stack([own.point for own in self.refits])
+
+    def _narrowed(self, folds: Folds, point: Params) -> Folds:
+        """Scaled by the whole fit's noise levels, a view has one level. Its principal components
+        then stand for it, so a refit costs nothing in its width."""
+        views = []
+        for m, (y, own) in enumerate(zip(folds.views, point, strict=True)):
+            sd = np.sqrt(own.noise_variance())
+            vectors, values = principal(y := y / sd)
+            self.axes[m] = y.T @ (vectors / values) / sd[:, None]
+            views.append(vectors * values)
+        return Folds(folds.adjusted, views, folds.held)
 
     def candidates(self, views: Sequence[int], k: int, first: int = 0) -> list[Candidate]:
         """One, unless the model broke down on some fold."""
@@ -239,7 +259,9 @@ class Model:
             return []
         whole, (weights, grams) = (parts(tuple(one[m] for m in views), k) for one in self.points)
         fits = [whole, *(_only((weights, grams), fold) for fold in range(len(grams)))]
-        return [Candidate.of(self.folds, views, _stacked(fits), None, first)]
+        return [
+            Candidate.of(self.folds, views, _stacked(fits), None, first)._replace(axes=self.axes)
+        ]
 
 
 def parts(params: Params, k: int) -> tuple[list[np.ndarray], np.ndarray]:

@@ -7,7 +7,7 @@ from pcca.inference.evidence import confounding, ordered
 from pcca.inference.evidence.adjusted import Adjusted, Rows
 from pcca.inference.evidence.serial import Clock
 from pcca.inference.evidence.study import Study
-from pcca.inference.linalg import basis, unit_columns
+from pcca.inference.linalg import basis, remainder, unit_columns
 
 _HIGHLY_SKEWED = 1  # Bulmer's rule of thumb; a lognormal then loses 0.01 of a correlation
 _MANY_ZEROS = 1 / 20  # of the cells: fewer are stray ones, and would not carry a component
@@ -122,8 +122,9 @@ def floored_columns(y: np.ndarray) -> np.ndarray:
     return columns if 4 * len(columns) >= y.shape[1] else columns[:0]
 
 
-def copies(ys: list[np.ndarray]) -> list[tuple[tuple[int, int], tuple[int, int]]]:
-    """Pairs of (view, column) in different views that are the same but for their units.
+def copies(x: np.ndarray, ys: list[np.ndarray]) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    """Pairs of (view, column) in different views that are the same but for their units, even
+    given the covariates `x`.
 
     Copies lie side by side once the columns are sorted by their size along any one direction, so
     the cost does not grow with the pairs of columns.
@@ -141,16 +142,17 @@ def copies(ys: list[np.ndarray]) -> list[tuple[tuple[int, int], tuple[int, int]]
     found = []
     for a, b in np.sort([order[:-1][close], order[1:][close]], axis=0).T:
         pair = np.column_stack([ys[view[j]][:, column[j]] for j in (a, b)])
-        if view[a] != view[b] and _is_copy(pair[~np.isnan(pair).any(axis=1)], len(view)):
+        both = ~np.isnan(pair).any(axis=1)
+        if view[a] != view[b] and _is_copy(x[both], pair[both], len(view)):
             found.append(((int(view[a]), int(column[a])), (int(view[b]), int(column[b]))))
     return sorted(found)
 
 
-def _is_copy(pair: np.ndarray, width: int) -> bool:
+def _is_copy(x: np.ndarray, pair: np.ndarray, width: int) -> bool:
     """Nor by chance, as two rare features among so many columns can be."""
     ties = np.unique(pair[:, 0], return_counts=True)[1]
     arrangements = gammaln(len(pair) + 1) - gammaln(ties + 1).sum()
     if arrangements < np.log(100 * width**2):
         return False
-    u, v = unit_columns(pair - pair.mean(axis=0)).T
+    u, v = unit_columns(remainder(basis(x - x.mean(axis=0)), pair - pair.mean(axis=0))).T
     return bool(abs(u @ v) > _COPY)

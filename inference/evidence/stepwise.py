@@ -13,6 +13,7 @@ from pcca.inference.evidence.adjusted import MOST_FLIPPED, Rows
 from pcca.inference.linalg import RANK_TOLERANCE, TINY
 
 _CROWDED = 1.25  # a flips' mean so far above a Gaussian's is past chance with ten or more columns
+_NEARLY_ALL = 0.9  # of a component, which two of even ten Gaussian rows seldom hold
 GIVE_UP_AT = 0.5  # later components are then no candidates
 
 
@@ -80,6 +81,8 @@ class Stepwise:
             return False  # a few groups' sums may not show the dependence within them
         if self.rows.are_units and all(map(self._has_heavy_tails, (self.a, self.b))):
             return False  # Rao's F needs one of the views to be Gaussian, even if their means agree
+        if self.carried[0] > _NEARLY_ALL:
+            return False  # which the kurtosis of a dozen rows cannot show
         steps = np.cumprod(self.tests.p_wilks <= GIVE_UP_AT).sum() + 1
         return all(fine for _, (_, fine) in zip(range(steps), self._excess(), strict=False))
 
@@ -95,17 +98,21 @@ class Stepwise:
         crowded = self.rows.are_real and ratio > _CROWDED and sum(self.ranks) > worth / 2
         return max(1, int(worth / 5)) if crowded else None
 
-    @property
-    def carrying_row(self) -> int | None:
-        """The larger of two rows without which some component would lose over half of both its
-        variates."""
-        k, free = min(self.ranks), 1 - np.sum(self.rows.known**2, axis=1, keepdims=True)
-        sizes = np.minimum(self.a[:, :k] ** 2, self.b[:, :k] ** 2) / np.maximum(
-            free, RANK_TOLERANCE
-        )
-        shares = np.partition(sizes, -2, axis=0)[-2:].sum(axis=0)
-        carried = self.rows.are_real and shares.max() > 1 / 2
-        return int(sizes[:, shares.argmax()].argmax()) if carried else None
+    @cached_property
+    def carried(self) -> tuple[float, int]:
+        """The largest share of both variates of a component that goes with two rows, and the
+        larger of those rows."""
+        if not self.rows.are_real:
+            return 0.0, 0
+        k, known = np.arange(min(self.ranks)), self.rows.known
+        sizes = np.minimum(self.a[:, k] ** 2, self.b[:, k] ** 2)
+        sizes /= np.maximum(1 - np.sum(known**2, axis=1, keepdims=True), RANK_TOLERANCE)
+        top = np.argpartition(sizes, -2, axis=0)[-2:].T
+        # What leaving rows out takes from a sum of squared residuals r is r' (I - H)^-1 r.
+        free = (1 + RANK_TOLERANCE) * np.eye(2) - known[top] @ known[top].mT
+        own = np.stack([side[top, k[:, None]] for side in (self.a, self.b)], axis=-1)
+        shares = np.sum(own * np.linalg.solve(free, own), axis=1).min(axis=1)
+        return float(shares.max()), int(top[shares.argmax(), 1])
 
     def _rearranged(
         self, made: rearranging.Rearrangements, level: float = 1, settled: int = 0

@@ -20,7 +20,7 @@ from pcca.inference.threads import side_by_side
 LEVEL = 0.05
 NO_TEST = "none: too few rows have both views"
 LEAST_DF = 3
-_ROWS_A_COLUMN = 3  # with fewer, Wilks's test loses a link in the leading components among noise
+ROWS_A_COLUMN = 3  # with fewer, Wilks's test loses a link in the leading components among noise
 
 
 class PairTest(NamedTuple):
@@ -182,12 +182,12 @@ class Tester(NamedTuple):
         return Found(test, weights, best.tests.correlation[:k])
 
     def _uncarried(self, pair: Adjusted, sets: dict[str, Stepwise]) -> Adjusted:
-        """Given each row that carries a component all but alone.
+        """Given each row that, with one other, holds over half of a component.
 
         Least squares spreads such a row over the others, alike in both views, so that no flip would
         come near the data. Its size need not show it, if it lies where the others hardly vary.
         """
-        while lone := [row for own in sets.values() if (row := own.carrying_row) is not None]:
+        while lone := [own.carried[1] for own in sets.values() if own.carried[0] > 1 / 2]:
             pair = pair.given(np.arange(len(pair.rows.unit))[:, None] == lone[0])
             sets = self._sets(pair) if _can_test(pair) else {}
         return pair
@@ -204,7 +204,7 @@ class Tester(NamedTuple):
                 f"freedom for {sum(ranks)} or more; use test='auto'"
             )
         sizes = {"all columns": ranks} if possible else {}
-        plenty = df >= _ROWS_A_COLUMN * sum(ranks) and max(ranks) <= MOST_FLIPPED
+        plenty = df >= ROWS_A_COLUMN * sum(ranks) and max(ranks) <= MOST_FLIPPED
         if not (possible and (plenty or classical or leading == ranks)):
             sizes["leading components"] = leading
             if sum(leading) > 2 * sum(few := [min(size, FEW) for size in leading]):

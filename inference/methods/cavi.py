@@ -114,7 +114,7 @@ class Engine(NamedTuple):
 
 
 def conjugate(data: Compressed, spec: Spec, k: int) -> Engine:
-    how, (narrow, widen), widths = spec.climbing, _narrowed(data, spec), data.widths
+    how, (narrow, widen), widths = spec.climbing, _narrowed(data, spec), data.true_widths
     problem = chunked(pose(narrow, spec.noise, spec.hyper, widths))
 
     def q(state: State) -> MeanField:

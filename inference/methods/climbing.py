@@ -25,7 +25,7 @@ Maker = Callable[[Compressed, Spec, int], Engine]
 
 def _stopping(data: Compressed, spec: Spec) -> Stopping:
     how = spec.climbing
-    cells = data.n * sum(data.widths) * max(data.scarcity, _LEAST_SCARCITY)
+    cells = data.n * sum(data.true_widths) * max(data.scarcity, _LEAST_SCARCITY)
     return Stopping(0.0, how.tolerance) if how.relative else Stopping(how.tolerance * cells)
 
 

@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from pcca.inference.linalg import TINY, leading
+from pcca.inference.linalg import RANK_TOLERANCE, TINY, leading
 from pcca.inference.posterior import Params, ViewParams
 from pcca.inference.summaries import axes
 
@@ -71,7 +71,9 @@ def loadings(params: Params, k: int) -> list[np.ndarray]:
 def signs(blocks: list[np.ndarray]) -> np.ndarray:
     """What makes the largest loading of each component positive."""
     joined = np.concatenate(blocks)
-    largest = joined[np.abs(joined).argmax(axis=0), np.arange(joined.shape[1])]
+    # A column and its complement tie, and rounding must not choose between them.
+    tied = np.abs(joined) >= (1 - RANK_TOLERANCE) * np.abs(joined).max(axis=0)
+    largest = joined[tied.argmax(axis=0), np.arange(joined.shape[1])]
     return np.where(largest < 0, -1, 1)
 
 

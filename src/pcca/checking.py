@@ -1,6 +1,7 @@
 """Running the checks: a cheap screen each, and only if that trips, the tests the other way."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from pcca.checks import KINDS, Case, Trip
 from pcca.errors import InputError
 from pcca.inference import findings
+from pcca.inference.methods.run import run
 from pcca.inference.result import Check, Result
 from pcca.inference.summaries.estimates import Reach
 from pcca.inference.threads import threads_for
@@ -64,7 +66,9 @@ def _judged(name: str, trip: Trip, planned: Plan, result: Result) -> list[Check]
     except InputError:  # then there is no other way to take them
         return []
     lower, upper = usual.first.limits(_LEVEL)[:, 0]
-    moved = usual.n_shared and (other.first.value[0] < lower or other.first.value[0] > upper)
+    # A component that is unsupported, and whose limits reach zero, claims nothing that could move.
+    claims = usual.n_shared or lower > 0
+    moved = claims and (other.first.value[0] < lower or other.first.value[0] > upper)
     matters = bool(usual.n_shared) != bool(other.n_shared) or bool(KINDS[name].moves and moved)
     seen = trip.seen
     if size < whole.digest.n_rows:
@@ -88,4 +92,8 @@ def _answer(source: Source, asked: Request, kinds: dict[str, str], counts: list[
     own = plan(source, request)
     most = own.spec.n_components or own.spec.most_components(own.data.widths, own.data.residual_df)
     study = own.study._replace(shared=own.study.shared.at_most(most))
-    return Answer.of(study.shared.total, findings.held_out(study, own.spec, most))
+    # The refits see working residuals as Gaussian, so the far slower fit of a link can be spared.
+    fit = partial(
+        run, study.sample._replace(linked=()), own.data, own.spec, study.shared.total, None
+    )
+    return Answer.of(study.shared.total, findings.held_out(study, own.spec, fit, most))

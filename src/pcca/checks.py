@@ -126,7 +126,8 @@ def _copies(case: Case) -> Trip | None:
     if not (case.rows and (rows := case.rows.rows)):
         return None
     source, names = case.rows, list(case.rows.columns)
-    if not (found := screens.copies(views := source.split(rows.values))):
+    x, views = rows.values[:, : len(source.encoding.names)], source.split(rows.values)
+    if not (found := screens.copies(x, views)):
         return None
     # From the wider view, which can best spare it.
     spare = {max(pair, key=lambda own: (views[own[0]].shape[1], own)) for pair in found}

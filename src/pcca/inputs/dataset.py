@@ -56,6 +56,8 @@ def read(
         joined = joined._replace(covariates=joined.covariates.drop(columns=aside, errors="ignore"))
     used = joined.covariates[encoder.wanted(joined.covariates, formula)]
     screening.refuse_codes(joined, used, known)
+    if structure.is_ordered(time):
+        joined.check_one_order()
     dated = dates.of_labels(joined.labels) if structure.is_auto(time) else None
     source = gather(joined, formula, drop_incomplete, True, marks, search, dated)
     source = source.timed() if structure.is_ordered(time) else source

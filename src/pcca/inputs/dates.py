@@ -36,7 +36,11 @@ def times(column: pd.Series, date_format: str | None) -> pd.Series:
 
 
 def of_labels(labels: pd.Index) -> pd.Series | None:
-    """The rows' dates or periods, if that is what every label is."""
+    """The rows' dates or periods, if every label is one, or has one among its levels."""
+    if labels.nlevels > 1:
+        levels = (of_labels(labels.get_level_values(at)) for at in range(labels.nlevels))
+        dated = [own for own in levels if own is not None and own.nunique() > 1]
+        return dated[0] if len(dated) == 1 else None
     column = labels.to_series()
     if labels.inferred_type in ("datetime64", "datetime", "date", "timedelta64", "period"):
         return column

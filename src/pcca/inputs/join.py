@@ -50,6 +50,17 @@ class Joined(NamedTuple):
                 return np.arange(len(self.labels)) if position is None else position
         return np.arange(len(self.labels))
 
+    def check_one_order(self) -> None:
+        """For rows that are said to be in time order."""
+        order = np.argsort(self.places())
+        for name, position in self.positions.items():
+            own = order if position is None else position[order]
+            if np.any(np.diff(own[own >= 0]) < 0):
+                raise InputError(
+                    f"view {name!r} has its rows in another order than the rest, so they cannot "
+                    "all be in time order; sort the views alike, or pass a column of times"
+                )
+
     def column(self, name: str, number: int) -> np.ndarray:
         column, position = self.tables[name].values[:, number], self.positions[name]
         return column if position is None else np.append(column, np.nan)[position]

@@ -143,7 +143,7 @@ def _common_ids(joined: Joined, a: str, b: str) -> list[tuple[int, int]]:
 def _id_like(joined: Joined, name: str, rows: np.ndarray) -> tuple[list[int], dict[bytes, int]]:
     """Columns of whole numbers: those named like ids, and by their cells those without ties."""
     cells, columns = joined.values(name, rows).astype(float), joined.tables[name].columns
-    whole = np.flatnonzero((cells == np.round(cells)).all(axis=0))
+    whole = np.flatnonzero(((cells == np.round(cells)) & np.isfinite(cells)).all(axis=0))
     distinct = whole[(np.diff(np.sort(cells[:, whole], axis=0), axis=0) != 0).all(axis=0)]
     named = [int(j) for j in whole if any(p.fullmatch(columns[j]) for p in (ID_NAME, _COUNTER))]
     return named, {cells[:, j].tobytes(): int(j) for j in distinct}

@@ -8,13 +8,14 @@ from pcca.errors import InputError, listed
 from pcca.inference.data.compressed import Compressed, Regression, compress
 from pcca.inference.data.digest import Digest
 from pcca.inference.data.sample import Sample, from_digest
-from pcca.inference.linalg import RANK_TOLERANCE, independent_columns
+from pcca.inference.linalg import RANK_TOLERANCE, independent_columns, lengths
 from pcca.inputs.dataset import drop_notes
 from pcca.inputs.layout import Block, Layout
 from pcca.inputs.source import Source
 
 Scaling = Literal["column", "view", "none"]
 MIN_RESIDUAL_DF = 3
+_RESOLUTION = 2.0**-30  # standard deviations: far above rounding error, far below what sets a rank
 
 
 def standardise(
@@ -53,7 +54,7 @@ def standardise(
         sample, data, _ = centred()
 
     p, fits, fixed = len(used[0]), data.regressions(), []
-    x_scale = np.linalg.norm(data.covariates, axis=0) / np.sqrt(source.digest.n_rows - 1)
+    x_scale = lengths(sample.x[:, 1:]) / np.sqrt(source.digest.n_rows - 1)
     if linked:
         # Their effects have a prior for one unit of this scale, and a rare category's sd is far
         # less than its step. This factor takes it to that step, and leaves a Gaussian's as it is.
@@ -85,6 +86,10 @@ def standardise(
     x = data.x / np.append(np.ones(data.intercepts), x_scale)
     for part, scale in zip((sample.x[:, 1:], *sample.ys), (x_scale, *scales), strict=True):
         part /= scale
+    # Tied or all but determined components turn on the last digits, which a change of units moves.
+    # Without those digits, it leaves the refits the very same numbers.
+    for y in sample.ys if scaling == "column" and sample.is_real else ():
+        np.multiply(np.rint(y / _RESOLUTION), _RESOLUTION, out=y)
     data = data._replace(x=x, ys=tuple(y / s for y, s in zip(data.ys, scales, strict=True)))
     views = tuple(
         Block(view, names[m], source.named[view], used[m], means[m], scales[m - 1], fixed[m - 1])

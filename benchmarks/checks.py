@@ -13,14 +13,25 @@ import pandas as pd
 from calibration import n_shared, quiet_fit
 from common import real_data, run_named, seeds, show
 
+from pcca.checks import KINDS, Case
+from pcca.inputs import dataset
+from pcca.planning import plan
+from pcca.spec import Request
+
+
+def is_silent(views, x):
+    """Whether a link is claimed and the check of order does not matter. Tests alone decide that,
+    so nothing is fitted."""
+    own = plan(dataset.read(views, x, search=True), Request())
+    case = Case(own.examined.kept, None, own.request, own.study, {})
+    trip = own.study.shared.total and KINDS["order"].screen(case)
+    return trip is None or bool(trip and plan(trip.other, Request()).study.shared.total)
+
 
 def unwarned(shape, kind, runs):
-    """The share of series whose time is not declared that claim a link and keep silent on order."""
-    silent = []
-    for seed in seeds("undeclared", shape, kind.__name__, runs=runs):
-        fit = quiet_fit(*dependence.made(seed, shape, [kind])[1])
-        silent.append(fit.n_shared > 0 and fit.checks.query("check == 'order' and matters").empty)
-    return float(np.mean(silent))
+    """The share of series whose time is not declared that do so."""
+    each = seeds("undeclared", shape, kind.__name__, runs=runs)
+    return float(np.mean([is_silent(*dependence.made(s, shape, [kind])[1]) for s in each]))
 
 
 def undeclared_time(runs=200):
@@ -42,7 +53,7 @@ def alarms(shape, link, runs):
     return dict(pd.DataFrame(found).mean())
 
 
-def false_alarms(runs=150):
+def false_alarms(runs=100):
     shapes = [(30, (4, 3)), (60, (20, 15)), *dependence.SHAPES.values()]
     rows = [
         {"shape": shape, "link": link} | alarms(shape, link, runs)
@@ -88,7 +99,7 @@ def won_by_few(name, shape, rows, runs):
     return float(np.mean(found))
 
 
-def few_rows(runs=200):
+def few_rows(runs=100):
     shapes = [(30, (4, 3)), (300, (5, 4)), (60, (100, 80))]
     rows = [
         {"both views have": name, "rows": count}

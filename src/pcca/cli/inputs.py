@@ -28,7 +28,7 @@ from pcca.inputs.files import (
     stem,
 )
 from pcca.inputs.join import join_frames
-from pcca.inputs.streaming import CELLS_A_BATCH, Pieces, digest
+from pcca.inputs.streaming import CELLS_A_BATCH, Pieces, digest, is_read_once
 from pcca.inputs.typed import ANNOTATED
 from pcca.models.priors import Prior
 
@@ -230,7 +230,9 @@ def fit_arguments(args: Namespace) -> tuple[dict[str, Any], list[str], pd.DataFr
         **shared,
     }
     if args.date_format and files.id_column and args.command == "fit":
-        marks = {"time": files.id_names[0]} | marks
+        labels = files.take(files.columns).index
+        if pd.to_datetime(labels, format=args.date_format, errors="coerce", utc=True).notna().all():
+            marks = {"time": files.id_names[0]} | marks
     for what, name in marks.items():
         column = files.column(name)
         column = dates.times(column, args.date_format) if what == "time" else column
@@ -323,7 +325,7 @@ def _streamed(args: Namespace) -> tuple[Digest, list[str]]:
     named = [name for _, name in files.match(args.id)]
     views, covariates, _ = assign(Files({"": first.table.drop(columns=named)}, None), args)
     total = digest(
-        Pieces(tables) if args.files[0].exists() and not args.files[0].is_fifo() else tables(),
+        tables() if is_read_once(args.files[0]) else Pieces(tables),
         [name for _, name in covariates],
         views={view: [name for _, name in columns] for view, columns in views.items()},
         categorical=[name for _, name in files.match(args.categorical)],

@@ -113,7 +113,9 @@ class Source(NamedTuple):
     def named_rows(self, marked: np.ndarray) -> str:
         """For a message, in the order given."""
         assert self.rows is not None
-        return listed(self.rows.labels[self.rows.order[marked[self.rows.order]]], 10)
+        labels, order = self.rows.labels, self.rows.order
+        unlabelled = labels.name is None and np.array_equal(labels, self.places())
+        return listed(labels[order[marked[order]]], 10) + ", counting from 0" * unlabelled
 
     def without_gross(self, gross: np.ndarray) -> "Source":
         count = f"{gross.sum():,} row{'s' * int(gross.sum() > 1)}"

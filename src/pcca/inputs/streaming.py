@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial, reduce
 from itertools import starmap
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def digest(
     read = partial(_read, data, covariates, views, categorical)
     first = read(chunk)
     items = data if isinstance(data, list | tuple) and views is not None else [data]
-    if first.sample is None or any(isinstance(item, Iterator) for item in items):
+    if first.sample is None or any(map(is_read_once, items)):
         return first
     source = first.finish()
     assert source.sample is not None
@@ -115,6 +116,10 @@ def _chunk(
     frame = codes.blank_frame(joined.covariates, known)
     screening.refuse_codes(joined, frame, known)
     return digest_chunk(tables, frame if known else covariates, drop_incomplete, settled)
+
+
+def is_read_once(data: Any) -> bool:
+    return isinstance(data, Iterator) or (isinstance(data, str | PathLike) and Path(data).is_fifo())
 
 
 def is_lazy(views: Any) -> bool:

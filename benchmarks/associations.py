@@ -37,7 +37,7 @@ def draw(kind, rng):
         "rare (3%)": (rare := lean / 2 + noise()) > np.quantile(rare, 0.97),
         "four levels": pd.qcut(lean + noise(), [0, 0.02, 0.3, 0.6, 1], list("abcd")),
     }
-    options = {"groups": family} if kind == "families" else {}
+    options = {"groups": family} if kind == "families" else {"time": kind == "AR(0.7)"}
     return views, pd.DataFrame({"age": age, "site": site}), options, outcomes, noise()
 
 

@@ -123,7 +123,7 @@ def test_a_rare_category_with_a_wide_spread_keeps_the_error_rates():
     rng, rare, found = np.random.default_rng(0), np.arange(200)[:, None] < 6, []
     for _ in range(1000):
         score = rng.standard_normal(200) * np.where(rare[:, 0], 3, 1)
-        own = associate(rng.standard_normal((200, 1)), score, 1.0 * rare, Design(robust=True), 0)
+        own = associate(rng.standard_normal((200, 1)), score, 1.0 * rare, Design(), 0)
         found.append((own.p_value <= 0.05, np.prod(own.correlations(0.9)[0, 1:]) > 0))
     assert np.all(np.mean(found, axis=0) < [0.07, 0.15])
 

@@ -91,6 +91,8 @@ def standardise(
     for y in sample.ys if scaling == "column" and sample.is_real else ():
         np.multiply(np.rint(y / _RESOLUTION), _RESOLUTION, out=y)
     data = data._replace(x=x, ys=tuple(y / s for y, s in zip(data.ys, scales, strict=True)))
+    if data.gaps:  # then the model fills them for the coefficients, and needs those numbers too
+        data = compress(sample)
     views = tuple(
         Block(view, names[m], source.named[view], used[m], means[m], scales[m - 1], fixed[m - 1])
         for m, view in enumerate(source.columns, 1)

@@ -14,6 +14,8 @@ import pcca
 from pcca.cli import main
 from pcca.inference.data import digest, sample
 
+pytestmark = pytest.mark.filterwarnings("error::pcca.CheckWarning")
+
 
 def warned(*arguments, **keywords):
     with pytest.warns(pcca.CheckWarning):

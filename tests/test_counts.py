@@ -147,7 +147,6 @@ STAY_GAUSSIAN = {
 }
 
 
-@pytest.mark.filterwarnings("ignore::pcca.CheckWarning")
 @pytest.mark.parametrize("name", STAY_GAUSSIAN)
 def test_other_tables_stay_gaussian(name):
     assert set(fit([STAY_GAUSSIAN[name], PLAIN]).settings["likelihood"].values()) == {"gaussian"}

@@ -14,8 +14,6 @@ from pcca.cli import main
 from pcca.inference.data.sorting import by_value
 from pcca.inputs import totals
 
-pytestmark = pytest.mark.filterwarnings("ignore::pcca.CheckWarning")
-
 
 def ratings():
     """Many rows are alike, within groups and between them."""

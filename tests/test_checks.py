@@ -114,6 +114,7 @@ def test_dropped_rows_are_named_and_as_good_as_deleted(tmp_path):
 
 @pytest.mark.parametrize("name", studies.SPOILS)
 @pytest.mark.parametrize("rows", [1, 2])
+@pytest.mark.slow
 def test_one_or_two_rows_cannot_win_a_test(name, rows):
     """Each of these wins nearly every run of the classical test."""
     assert studies.won_by_few(name, (100, (5, 4)), rows, runs=20) <= 0.2
@@ -198,6 +199,7 @@ def test_streams_take_time_only_when_it_is_declared(packing):
 
 
 @pytest.mark.parametrize("source", ["file", "command", "dask", "iterator"])
+@pytest.mark.slow
 def test_a_large_stream_gets_curved_terms_or_says_that_it_cannot(source, packing, tmp_path, capsys):
     views, x = study.made(0, (6000, (3, 2)), [study.curved])[1]
     table = pd.concat(
@@ -251,6 +253,7 @@ def test_a_floor_of_zeros_is_checked_as_gaps():
 
 @pytest.mark.parametrize("widths", [(4, 3), (700, 500)])
 @pytest.mark.parametrize("copy", [lambda kg: kg, lambda kg: 3 - 2.2 * kg.mask(kg.index < 5)])
+@pytest.mark.slow
 def test_a_column_that_two_views_hold_is_named(widths, copy):
     rng = np.random.default_rng(0)
     views = frames([rng.standard_normal((80, d)) for d in widths])

@@ -126,6 +126,7 @@ def test_gaps_and_absent_views_of_the_fitted_rows_are_filled_better_than_by_the_
     assert 0.87 < coverage(ours.predict_interval()["a"], truth) < 0.93
 
 
+@pytest.mark.slow
 def test_little_is_lost_where_the_model_is_right():
     ratios = []
     for seed in range(4):

@@ -156,6 +156,7 @@ def test_no_row_of_a_small_table_of_whole_numbers_is_a_total(top):
 
 
 @pytest.mark.parametrize("how", [{}, {"method": "cavi"}, {"sparse": True}, {"model": "ppcca"}])
+@pytest.mark.slow
 def test_estimates_lie_within_their_limits(how):
     for seed in range(4):
         views, x = study.made(seed, (50, (6, 5)), [], link=0.6)[1]

@@ -53,6 +53,7 @@ def test_the_shift_of_many_covariates_is_the_one_shear():
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "binary"])
+@pytest.mark.slow
 def test_starting_from_a_sample_of_the_rows_ends_in_the_same_place(kind, monkeypatch):
     data = shapes.simulate(shapes.Shape(2000, (8, 8), 0.3, kind=kind), np.random.default_rng(0))[:2]
     quick = fit(*data)

@@ -112,6 +112,7 @@ def test_permutation_agrees_with_wilks_for_one_column():
         (100, (5, 4), None, 0.2),
     ],
 )
+@pytest.mark.slow
 def test_false_findings_are_rare(settings):
     assert calibration.null_row(150, *settings)["found something"] <= 0.09
 
